@@ -1,0 +1,36 @@
+"""libparallelproj, called through ctypes. LOWPET_PARALLELPROJ names its libparallelproj_c.so."""
+
+import ctypes
+import os
+
+import numpy as np
+
+
+def line_ends_mm(projector, views):
+    """(2, lines, 3) end points of a projector's bins in these views, in the order of its sinograms."""
+    scanner = projector.scanner
+    xy = scanner.ring_xy_mm(projector.window.crystals[:, views])[:, :, :, None]
+    rings = (scanner.plane_slice + np.array([[-1], [1]]) * scanner.plane_ring_difference) / 2
+    ends = np.empty((*xy.shape[:3], scanner.planes, 3), np.float32)
+    ends[..., :2], ends[..., 2] = xy, scanner.ring_z_mm(rings)[:, None, None]
+    return ends.reshape(2, -1, 3)
+
+
+def _joseph(name, ends, grid, image, values):
+    function = getattr(ctypes.CDLL(os.environ["LOWPET_PARALLELPROJ"]), name)
+    floats = np.ctypeslib.ndpointer(np.float32, flags="C")
+    function.argtypes = [*[floats] * 6, ctypes.c_int64, np.ctypeslib.ndpointer(np.int32)]
+    origin, voxel = grid.affine[:3, 3].astype(np.float32), np.array(grid.voxel_mm, np.float32)
+    function(ends[0], ends[1], image, origin, voxel, values, len(values), np.array(grid.shape, np.int32))
+
+
+def parallelproj_forward(ends, grid, image):
+    values = np.zeros(ends.shape[1], np.float32)
+    _joseph("joseph3d_fwd", ends, grid, image, values)
+    return values
+
+
+def parallelproj_adjoint(ends, grid, values):
+    image = np.zeros(grid.shape, np.float32)
+    _joseph("joseph3d_back", ends, grid, image, np.ascontiguousarray(values).ravel())
+    return image

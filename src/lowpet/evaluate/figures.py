@@ -1,0 +1,78 @@
+"""Pictures. Images are in patient coordinates with axes along R, A and S; the patient's right is on the right."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from scipy import ndimage
+
+from lowpet.image.gaussian import smooth
+from lowpet.image.masks import bounding_box, foreground
+from lowpet.image.volume import Volume
+from lowpet.regions import Region
+
+_VIEWS = {"axial": 2, "coronal": 1, "sagittal": 0}
+
+
+class _Cuts:
+    """The three planes through one voxel, cropped to the uptake."""
+
+    def __init__(self, pet: Volume, regions: np.ndarray | None = None) -> None:
+        head = foreground(pet)
+        self._box, self._voxel_mm = bounding_box(head, 8), pet.voxel_mm
+        self._through = np.median(np.argwhere(head), axis=0).astype(int)
+        if regions is not None and (regions == Region.HOT).any():
+            depth = ndimage.distance_transform_edt(regions[self._box] == Region.HOT)
+            self._through = np.add(np.unravel_index(depth.argmax(), depth.shape), [part.start for part in self._box])
+        self.top = float(np.quantile(pet.data[head], 0.99)) or 1.0
+
+    def of(self, data: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+        for axis in _VIEWS.values():
+            across, up = np.delete(self._voxel_mm, axis)
+            yield data[*self._box[:axis], self._through[axis], *self._box[axis + 1 :]].T, up / across
+
+
+def _show(axes: Axes, cut: tuple[np.ndarray, float], colours: str, top: float) -> AxesImage:
+    axes.set(xticks=[], yticks=[])
+    return axes.imshow(cut[0], colours, aspect=cut[1], origin="lower", vmin=0, vmax=top, interpolation="nearest")
+
+
+def side_by_side(title: str, images: dict[str, Volume], mr: Volume | None = None, regions: np.ndarray | None = None) -> Figure:
+    """A column for each image, on the first one's colour scale, through the largest hot lesion if there is one."""
+    first = next(iter(images.values()))
+    cuts = _Cuts(first.with_data(smooth(first.data, 6.0, first.voxel_mm)), regions)
+    columns = [(name, image.data, "inferno", 1.4 * cuts.top) for name, image in images.items()]
+    if mr is not None:
+        columns.insert(0, ("MR", mr.data, "gray", float(np.quantile(mr.data, 0.999))))
+    figure = Figure((2.2 * len(columns) + 1, 7.5), dpi=110, layout="constrained")
+    grid = figure.subplots(3, len(columns), squeeze=False)
+    for column, (name, data, colours, top) in zip(grid.T, columns, strict=True):
+        column[0].set_title(name, fontsize=10, parse_math=False)
+        for axes, cut in zip(column, cuts.of(data), strict=True):
+            shown = _show(axes, cut, colours, top)
+    for axes, view in zip(grid[:, 0], _VIEWS, strict=True):
+        axes.set_ylabel(view)
+    figure.colorbar(shown, ax=grid, shrink=0.6, label=first.facts.get("Units", ""))
+    figure.suptitle(title, parse_math=False)
+    return figure
+
+
+def overlay(mr: Volume, pet: Volume) -> Figure:
+    """The MR with the PET's contours, above the PET with the MR's. Both are on one grid."""
+    mr, pet = mr.reoriented(), pet.reoriented()
+    pet = pet.with_data(smooth(pet.data, 5.0, pet.voxel_mm))
+    cuts, mr_top = _Cuts(pet), float(np.quantile(mr.data, 0.999)) or 1.0
+    figure = Figure((11, 7.5), dpi=100, layout="constrained")
+    grid = figure.subplots(2, 3)
+    for (upper, lower), view, mr_cut, pet_cut in zip(grid.T, _VIEWS, cuts.of(mr.data), cuts.of(pet.data), strict=True):
+        upper.set_title(view)
+        _show(upper, mr_cut, "gray", mr_top)
+        _show(lower, pet_cut, "inferno", 1.2 * cuts.top)
+        if min(pet_cut[0].shape) > 1:
+            upper.contour(pet_cut[0], [0.5 * cuts.top], colors="orange", linewidths=0.7)
+            lower.contour(mr_cut[0], [0.45 * mr_top], colors="cyan", linewidths=0.5)
+    grid[0, 0].set_ylabel("MR, with the PET's outline")
+    grid[1, 0].set_ylabel("PET, with the MR's outline")
+    return figure

@@ -1,0 +1,74 @@
+"""A DICOM series as a volume. Only geometry, modality and units are read from it."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from pydicom.misc import is_dicom
+from pydicom.pixels import apply_modality_lut
+
+from lowpet.errors import InputError
+from lowpet.image.volume import Volume
+
+_UNITS = {"BQML": "Bq/mL", "GML": "g/mL", "1CM": "1/cm"}
+_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def read_series(path: Path) -> Volume:
+    """The one series in a folder, or the series to which one file belongs. Each slice gets its own rescale."""
+    with warnings.catch_warnings(action="ignore"):  # pydicom's warnings quote values, which can identify a patient
+        try:
+            return _stack(_slices(path))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except (AttributeError, EOFError, OSError, RuntimeError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{path}: a slice is damaged, cut off or compressed ({type(error).__name__}); "
+                "export the series again uncompressed, or convert it to NIfTI"
+            ) from None
+
+
+def _slices(path: Path) -> list[pydicom.Dataset]:
+    files = sorted(path.rglob("*") if path.is_dir() else path.parent.iterdir())
+    series: dict[str, dict[str, Path]] = {}
+    for file in files:
+        if file.is_file() and is_dicom(file):
+            tags = pydicom.dcmread(file, stop_before_pixels=True)
+            if "Rows" in tags:  # a second copy of a slice replaces the first
+                series.setdefault(tags.get("SeriesInstanceUID", ""), {})[tags.get("SOPInstanceUID", file)] = file
+    if path.is_file():
+        own = pydicom.dcmread(path, stop_before_pixels=True).get("SeriesInstanceUID", "")
+        series = {uid: members for uid, members in series.items() if uid == own}
+    if len(series) != 1:
+        raise InputError(f"holds {len(series)} DICOM image series, not one; give the series' own folder or one of its files")
+    return [pydicom.dcmread(file) for file in series.popitem()[1].values()]
+
+
+def _stack(slices: list[pydicom.Dataset]) -> Volume:
+    first = slices[0]
+    if int(first.get("NumberOfFrames") or 1) > 1 or "ImagePositionPatient" not in first:
+        raise InputError("is multi-frame DICOM or has no slice positions; convert it to NIfTI")
+    row, column = np.array(first.ImageOrientationPatient, float).reshape(2, 3)
+    if not all(np.allclose(np.array(part.ImageOrientationPatient, float), [*row, *column], atol=1e-3) for part in slices):
+        raise InputError("its slices are not parallel; give a series of one volume")
+    normal = np.cross(row, column)
+    by_height: dict[float, list[pydicom.Dataset]] = {}
+    for part in sorted(slices, key=lambda part: (float(part.get("FrameReferenceTime") or 0), int(part.get("InstanceNumber") or 0))):
+        by_height.setdefault(round(float(normal @ np.array(part.ImagePositionPatient, float)), 2), []).append(part)
+    stacks = [by_height[height] for height in sorted(by_height)]
+    corners_mm = np.array([stack[0].ImagePositionPatient for stack in stacks], float)
+    step_mm = (corners_mm[-1] - corners_mm[0]) / max(len(stacks) - 1, 1)
+    even = np.abs(np.diff(corners_mm, axis=0) - step_mm).max(initial=0) < 0.05 * np.linalg.norm(step_mm)
+    if not even or len({len(stack) for stack in stacks}) > 1:
+        raise InputError(f"its {len(slices)} slices do not form an evenly spaced volume; some are missing")
+
+    affine = np.eye(4)
+    between_rows_mm, between_columns_mm = map(float, first.PixelSpacing)
+    affine[:3] = np.stack([row * between_columns_mm, column * between_rows_mm, step_mm, corners_mm[0]], axis=1)
+    values = np.array([[apply_modality_lut(part.pixel_array, part) for part in stack] for stack in stacks], np.float32)
+    data = values.transpose(3, 2, 0, 1)
+    modality = first.get("Modality")
+    units = "HU" if modality == "CT" else _UNITS.get(first.get("Units", ""))
+    facts = {"Modality": modality if modality in ("PT", "MR", "CT") else "other"} | ({"Units": units} if units else {})
+    return Volume(np.ascontiguousarray(data[..., 0] if data.shape[3] == 1 else data), _LPS_TO_RAS @ affine, facts)

@@ -1,0 +1,129 @@
+"""Images in and out: NIfTI with a JSON sidecar, and DICOM series."""
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from lowpet import __version__
+from lowpet.errors import InputError
+from lowpet.image.volume import Volume
+from lowpet.atomic import atomic
+from lowpet.io.interfile import Header
+
+SIDECAR_FORMAT = 1
+MOST_VOXELS = 1 << 30
+_SUFFIXES = (".nii.gz", ".nii")
+_MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+
+# Another program's sidecar can hold patient details, so only these facts are taken from it.
+_SAFE_TEXTS = {"Units": ("Bq/mL", "kBq/mL", "g/mL", "SUV", "arbitrary", "1/cm", "1/mm", "1/m", "1e-4/cm", "HU")}
+_SAFE_NUMBERS = (
+    "DecayCorrectionFactor",
+    "FrameDuration",
+    "FrameTimesStart",
+    "ImageDecayCorrected",
+    "ImageDecayCorrectionTime",
+    "InjectionStart",
+    "ScanStart",
+)
+
+
+def beside(image: Path, suffix: str) -> Path:
+    """The file of the same stem as a NIfTI image."""
+    for ending in _SUFFIXES:
+        if image.name.lower().endswith(ending):
+            return image.with_name(image.name[: -len(ending)] + suffix)
+    raise InputError(f"{image}: a NIfTI image's name must end in .nii.gz or .nii")
+
+
+def _numeric(value: object) -> bool:
+    return all(isinstance(item, int | float) for item in (value if isinstance(value, list) else [value]))
+
+
+def read_sidecar(image: Path) -> dict[str, Any]:
+    if not (path := beside(image, ".json")).is_file():
+        return {}
+    try:
+        facts = dict(json.loads(path.read_bytes()))
+    except (TypeError, ValueError):
+        raise InputError(f"{path}: not a JSON object; mend or remove it") from None
+    if "LowpetFormat" in facts:
+        if facts["LowpetFormat"] != SIDECAR_FORMAT:
+            raise InputError(f"{path}: has format {facts['LowpetFormat']!r}, not {SIDECAR_FORMAT}; upgrade lowpet")
+        return facts
+    safe = {key: facts[key] for key in _SAFE_NUMBERS if _numeric(facts.get(key))}
+    for key, known in _SAFE_TEXTS.items():
+        safe |= {key: text for text in known if text.lower() == str(facts.get(key)).lower()}
+    return safe
+
+
+def _read_nifti(path: Path) -> Volume:
+    try:
+        image = nib.load(path)
+        if np.prod(image.shape, dtype=float) > MOST_VOXELS:
+            raise InputError(f"{path}: has shape {image.shape}; the limit is {MOST_VOXELS:,} voxels")
+        if image.get_data_dtype().kind not in "iuf":
+            raise InputError(f"{path}: holds {image.get_data_dtype()} values, not real numbers")
+        data = image.get_fdata(dtype=np.float32)
+    except InputError:
+        raise
+    except (nib.filebasedimages.ImageFileError, nib.spatialimages.HeaderDataError, EOFError, OSError, ValueError, zlib.error):
+        raise InputError(f"{path}: not a whole NIfTI image; it is damaged or cut off") from None
+    if not (image.header["sform_code"] or image.header["qform_code"]):
+        raise InputError(f"{path}: its header gives no position (sform and qform codes are 0); export it with one")
+    while data.ndim > 3 and data.shape[-1] == 1:
+        data = data[..., 0]
+    to_mm = _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
+    return Volume(np.ascontiguousarray(data), np.diag([to_mm] * 3 + [1]) @ image.affine, read_sidecar(path))
+
+
+def read_image(path: Path, *, series: bool = False, constant: bool = False) -> Volume:
+    """A float32 image in patient coordinates. It may be 4D only with `series`, and uniform only with `constant`."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if path.is_file() and path.name.lower().endswith(_SUFFIXES):
+        volume = _read_nifti(path)
+    else:
+        from lowpet.io.dicom import is_dicom, read_series  # slow to import, and NIfTI does without it
+
+        if path.is_file() and not is_dicom(path):
+            raise InputError(f"{path}: not an image; give a .nii or .nii.gz file, or a DICOM series")
+        volume = read_series(path)
+    return checked(volume, path, series=series, constant=constant)
+
+
+def image_files(path: Path) -> list[Path]:
+    """The files or folders on which reading this image or mu-map depends."""
+    if path.is_dir():
+        return [path]
+    if path.name.lower().endswith(_SUFFIXES):
+        return [path, beside(path, ".json")]
+    return [path, header.data_file()] if (header := Header.read(path)) else [path.parent]
+
+
+def checked(volume: Volume, path: Path, *, series: bool = False, constant: bool = False) -> Volume:
+    if volume.data.ndim not in ((3, 4) if series else (3,)) or volume.data.size == 0:
+        raise InputError(f"{path}: has shape {volume.data.shape}; give a 3D{' or 4D' * series} image")
+    if not np.isfinite(volume.affine).all() or abs(np.linalg.det(volume.affine)) < 1e-9:
+        raise InputError(f"{path}: its affine gives the voxels no volume; export it with its geometry")
+    if bad := volume.data.size - np.count_nonzero(np.isfinite(volume.data)):
+        raise InputError(f"{path}: {bad:,} voxels are NaN or infinite; replace them, with 0 if they are background")
+    if not constant and np.ptp(volume.data) == 0:
+        raise InputError(f"{path}: every voxel is {volume.data.flat[0]:g}; give an image that shows something")
+    return volume
+
+
+def write_image(volume: Volume, path: Path) -> None:
+    """Write the sidecar, then the image: an image that exists is whole and has its sidecar."""
+    image = nib.Nifti1Image(volume.data if volume.data.dtype == np.uint8 else volume.data.astype(np.float32), volume.affine)
+    image.set_sform(volume.affine, "scanner")
+    image.set_qform(volume.affine, "scanner")
+    image.header.set_xyzt_units("mm", "sec")
+    facts = volume.facts | {"SoftwareName": "lowpet", "SoftwareVersion": __version__, "LowpetFormat": SIDECAR_FORMAT}
+    with atomic(path) as partial_image, atomic(beside(path, ".json")) as partial_sidecar:
+        nib.save(image, partial_image)
+        partial_sidecar.write_text(json.dumps(facts, indent=1, sort_keys=True) + "\n")

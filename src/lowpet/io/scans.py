@@ -1,0 +1,24 @@
+"""A measured scan from its files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lowpet.errors import about
+from lowpet.io.mumap import read_mu_map
+from lowpet.io.siemens import read_listmode, read_norm
+from lowpet.recon.measured import MeasuredScan
+
+Name = Path | str
+
+
+def open_scan(
+    listmode: Name, norm: Name | None = None, mu: Sequence[Name] = (), *, weight_kg: float | None = None, **settings: Any
+) -> MeasuredScan:
+    """Read the headers, the norm and the mu-maps, and find the object. `settings` go to `MeasuredScan.prepare`."""
+    events = read_listmode(Path(listmode), weight_kg=weight_kg)
+    with about(listmode):
+        to_ras = events.to_ras
+    components, mu_maps = read_norm(Path(norm)) if norm else None, [read_mu_map(Path(path), to_ras) for path in mu]
+    with about(listmode):
+        return MeasuredScan.prepare(events, components, mu_maps, **settings)

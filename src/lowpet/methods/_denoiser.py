@@ -1,0 +1,75 @@
+"""Methods that make a better image from reconstructed ones."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from lowpet.errors import InputError
+from lowpet.methods._base import Method
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from lowpet.device import Device
+    from lowpet.image.volume import Volume
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """3D images on one grid, with axes along R, A and S."""
+
+    pets: tuple[Volume, ...]  # one for each of the method's `reconstructions`
+    mr: Volume | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """Inputs with the image that they should give, and the mask in which that matters."""
+
+    subject: str
+    inputs: Inputs
+    target: np.ndarray
+    brain: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A denoiser that is ready to use, with what it learned and from whom."""
+
+    method: Denoiser
+    uses_mr: bool
+    weights: dict[str, np.ndarray] = field(default_factory=dict)
+    subjects: tuple[str, ...] = ()  # trained, tuned or stopped on
+    counts: float | None = None  # prompts of the scans that it learned from
+    voxel_mm: tuple[float, ...] | None = None  # the only voxel size that it knows, if that matters
+    training: dict[str, Any] = field(default_factory=dict)
+
+
+class Denoiser(Method):
+    mr: ClassVar[Literal["unused", "optional", "required"]]
+    validates: ClassVar[bool] = False  # whether `fit` needs validation subjects
+
+    @property
+    @abstractmethod
+    def reconstructions(self) -> tuple[str, ...]:
+        """The names, in the config, of the reconstructions that it takes."""
+
+    @property
+    @abstractmethod
+    def learns(self) -> bool:
+        """Whether `fit` has anything to find."""
+
+    def untrained(self) -> Model:
+        """A model for use without training data, if the method has one."""
+        raise InputError(f"{self.name} must be trained; run a study and give its file in results/models with --model")
+
+    @abstractmethod
+    def fit(self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None) -> Model:
+        """Learn from `train`, stopping on `validation`. Long work resumes from the checkpoint."""
+
+    @abstractmethod
+    def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
+        """The denoised image, in the units of the inputs."""

@@ -1,0 +1,59 @@
+"""Methods that make an image from counts."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from lowpet.errors import InputError
+from lowpet.methods._base import Method
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from lowpet.device import Device
+    from lowpet.image.volume import Volume
+    from lowpet.physics.acquisition import Acquisition
+    from lowpet.physics.model import AcquisitionModel
+
+
+class Reconstruction(Method):
+    iterations: int = Field(ge=1, le=10_000)
+    psf_mm: float = Field(2.5, ge=0, le=30)
+    """FWHM of the Gaussian point spread function in the model; 0 for none."""
+
+    @abstractmethod
+    def iterates(self, model: AcquisitionModel, counts: Tensor) -> Iterator[Tensor]:
+        """The image after each iteration."""
+
+    def facts(self, counts: Tensor) -> dict[str, Any]:
+        """What the sidecar should say, beyond the settings."""
+        return {}
+
+    def run(self, acquisition: Acquisition, device: Device, keep: Sequence[int] = ()) -> tuple[Volume, Volume | None]:
+        """The image, and a 4D image of the iterations in `keep`, counted from 1, if there are any."""
+        import numpy as np
+
+        from lowpet.tensors import as_tensor
+
+        if not all(1 <= number <= self.iterations for number in keep):
+            raise InputError(f"cannot keep iterations {list(keep)}; there are 1 to {self.iterations}")
+        counts, settings = as_tensor(acquisition.counts).to(device.tensors), self.model_dump(mode="json")
+        facts = acquisition.facts | self.facts(counts)
+        facts |= {
+            "ReconMethodName": self.name,
+            "ReconMethodParameterLabels": list(settings),
+            "ReconMethodParameterValues": list(settings.values()),
+            "ReconMethodParameterUnits": ["mm" if key.endswith("_mm") else "none" for key in settings],
+            "ReconFilterType": "none",
+            "Device": self.runs_on(device),
+        }
+        kept = []
+        for number, image in enumerate(self.iterates(acquisition.model(self.psf_mm, device), counts), 1):
+            if number in keep:
+                kept.append(acquisition.geometry.volume(image.cpu().numpy()).data)
+        final = acquisition.geometry.volume(image.cpu().numpy(), facts)
+        return final, final.with_data(np.stack(kept, -1)).with_facts(Iterations=sorted(set(keep))) if kept else None

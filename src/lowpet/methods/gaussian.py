@@ -1,0 +1,31 @@
+"""Gaussian smoothing."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from lowpet.methods._denoiser import Inputs, Model
+from lowpet.methods._filter import Filter, Strength
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from lowpet.device import Device
+
+
+class Gaussian(Filter):
+    name = "gaussian"
+    reference = "da Costa-Luis 2021, chapter 3"
+    mr = "unused"
+    uses_gpu = False
+    strength = Strength("fwhm_mm", low=1.0, high=50.0, untuned=4.6)
+
+    fwhm_mm: float | None = Field(None, ge=0, le=100)
+    """Tuned if left out."""
+
+    def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
+        from lowpet.image.gaussian import smooth
+
+        return smooth(inputs.pets[0].data, self.fwhm_mm or 0.0, inputs.pets[0].voxel_mm)

@@ -1,0 +1,1 @@
+"""The scanner and what it measures: geometry, projection and every correction."""

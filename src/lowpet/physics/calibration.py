@@ -1,0 +1,35 @@
+"""From activity to counts: decay, branching and the scanner's calibration."""
+
+import numpy as np
+
+from lowpet.image.volume import Volume
+from lowpet.physics.listmode import Frame, Tracer
+
+_CALIBRATION_LENGTH_MM = 2.05  # the path length to which the quantification factor refers
+
+
+def decay_correction(tracer: Tracer, frame: Frame) -> float:
+    """Activity at the scan's start over the mean activity in the frame; 1 if the half-life is unknown."""
+    if tracer.half_life_s is None:
+        return 1.0
+    rate = np.log(2) / tracer.half_life_s
+    return float(np.exp(rate * frame.start_ms / 1000) * rate * frame.duration_s / -np.expm1(-rate * frame.duration_s))
+
+
+def counts_per_activity(tracer: Tracer, frame: Frame, bq_s_per_count: float | None) -> float:
+    """The trues in a bin of efficiency 1, without attenuation, for 1 mm of 1 Bq/mL at the scan's start."""
+    exposure_s = frame.duration_s / decay_correction(tracer, frame)
+    return exposure_s * (tracer.branching or 1.0) / (_CALIBRATION_LENGTH_MM * (bq_s_per_count or 1.0))
+
+
+def suv_per_bq_per_ml(tracer: Tracer) -> float | None:
+    """The factor from Bq/mL at the scan's start to body-weight SUV in g/mL, if dose, its time and weight are known."""
+    if not (tracer.weight_kg and tracer.injected_bq and tracer.half_life_s) or tracer.injected_at_s is None:
+        return None
+    return float(1000 * tracer.weight_kg / (tracer.injected_bq * 2 ** (tracer.injected_at_s / tracer.half_life_s)))
+
+
+def in_suv(image: Volume) -> Volume:
+    """An image in Bq/mL whose facts hold the factor, as body-weight SUV."""
+    facts = {key: value for key, value in image.facts.items() if key != "SUVFactor"}
+    return Volume(image.data * np.float32(image.facts["SUVFactor"]), image.affine, facts | {"Units": "g/mL"})

@@ -1,0 +1,88 @@
+"""A scatter estimate: smooth, so held at a few detectors and interpolated to the sinogram."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import ndimage
+from scipy.interpolate import CubicSpline
+
+from lowpet.image.volume import Volume
+from lowpet.physics.norm import Norm
+from lowpet.physics.rays import Window
+from lowpet.physics.scanner import SLABS, Scanner
+from lowpet.physics.single_scatter import NODE_CRYSTALS, NODE_RINGS, SingleScatter, node_positions
+
+# Multiple scatter is single scatter spread further over the detectors, in proportion to the optical depth.
+_MULTIPLE_PER_DEPTH = 0.3
+_MULTIPLE_SIGMA_MM = 80.0
+
+# What is believed before the tails are seen: the simulation's own scale, within these standard deviations.
+_OVERALL_DOUBT, _SLAB_DOUBT = 0.3, 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """Expected scatter = scale * norm * this, so it is in image units times mm whatever the count level."""
+
+    scanner: Scanner
+    nodes: np.ndarray  # (ring, crystal, ring, crystal), at `node_positions`
+
+    @classmethod
+    def simulated(cls, scanner: Scanner, single: SingleScatter, activity: Volume) -> "Scatter":
+        """Single and multiple scatter at their physical scale. `activity` is in scanner coordinates."""
+        once = single(activity)
+        spacing_mm = np.array([scanner.ring_pitch_mm * (scanner.rings - 1) / (NODE_RINGS - 1), 2 * np.pi * scanner.radius_mm / NODE_CRYSTALS])
+        spread = ndimage.gaussian_filter(once, np.tile(_MULTIPLE_SIGMA_MM / spacing_mm, 2), mode=["reflect", "wrap"] * 2)
+        return cls(scanner, once + np.float32(_MULTIPLE_PER_DEPTH * single.mean_depth) * spread)
+
+    def scaled(self, by_slab: float | np.ndarray) -> "Scatter":
+        """Times one factor, or one for each slab."""
+        place = (np.add.outer(*[np.arange(NODE_RINGS)] * 2) / (2 * NODE_RINGS - 2)) * SLABS - 0.5
+        factor = np.interp(place, np.arange(SLABS), np.broadcast_to(by_slab, SLABS))
+        return Scatter(self.scanner, (self.nodes * factor[:, None, :, None]).astype(np.float32))
+
+    def sinogram(self, window: Window) -> np.ndarray:
+        return self._interpolate(window, self._plane_weights())
+
+    def slab_sums(self, norm: Norm) -> np.ndarray:
+        """(views, radial bins, slabs): norm * scatter, summed over each slab of the whole sinogram."""
+        scanner = self.scanner
+        pairs = np.bincount(scanner.ring_pair_plane) / norm.axial
+        in_slab = pairs[:, None] * (scanner.plane_slab[:, None] == np.arange(SLABS))
+        means = self._interpolate(Window.full(scanner), self._plane_weights() @ (in_slab / in_slab.sum(axis=0)))
+        return np.asarray(means * norm.slab_sums(scanner))
+
+    def _plane_weights(self) -> np.ndarray:
+        """(pairs of node rings, planes): interpolation to each plane's mean ring pair."""
+        scanner = self.scanner
+        spline = CubicSpline(node_positions(scanner)[0], np.eye(NODE_RINGS))
+        plane = scanner.ring_pair_plane
+        first, second = (spline(np.bincount(plane, rings) / np.bincount(plane)) for rings in scanner.ring_pairs)
+        return np.asarray(np.einsum("pa,pb->abp", first, second).reshape(-1, scanner.planes))
+
+    def _interpolate(self, window: Window, axial: np.ndarray) -> np.ndarray:
+        scanner = self.scanner
+        around = np.append(node_positions(scanner)[1], scanner.crystals)
+        unit = np.eye(NODE_CRYSTALS)[np.arange(NODE_CRYSTALS + 1) % NODE_CRYSTALS]
+        spline = torch.from_numpy(CubicSpline(around, unit, bc_type="periodic")(np.arange(scanner.crystals))).float()
+        by_crystal = torch.einsum("ia,jb,rasb->ijrs", spline, spline, torch.from_numpy(self.nodes))
+        first, second = torch.from_numpy(window.crystals)
+        out = np.empty((*first.shape, axial.shape[1]), np.float32)
+        torch.matmul(by_crystal[first, second].flatten(2), torch.from_numpy(axial).float(), out=torch.from_numpy(out))
+        torch.from_numpy(out).clamp_(min=0)
+        return out
+
+
+def fit_to_tails(expected: np.ndarray, prompts: np.ndarray, randoms: np.ndarray) -> np.ndarray:
+    """A factor for each slab's scatter, from totals over the rays that miss the object.
+
+    This is the posterior mean under a Gaussian prior around 1, so that sparse tails move the estimate only as far
+    as their counts justify, and no tails leave the physical scale.
+    """
+    distance = np.subtract.outer(np.arange(SLABS), np.arange(SLABS))
+    prior = _OVERALL_DOUBT**2 + _SLAB_DOUBT**2 * np.exp(-0.5 * (distance / 2) ** 2)
+    variance = np.maximum(prompts, expected + randoms) + randoms + (0.01 * randoms) ** 2 + 1
+    gain = prior * expected
+    shift = gain @ np.linalg.solve(expected[:, None] * gain + np.diag(variance), prompts - randoms - expected)
+    return np.maximum(1 + shift, 0)

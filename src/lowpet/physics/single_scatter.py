@@ -1,0 +1,134 @@
+"""Single-scatter simulation (Watson 2000) between a sparse set of detectors."""
+
+import numpy as np
+from numba import njit, prange
+from scipy.special import ndtr
+
+from lowpet.image.gaussian import SIGMA_PER_FWHM
+from lowpet.image.resample import rescale, trilinear, within
+from lowpet.image.volume import Volume
+from lowpet.physics.scanner import Scanner
+
+NODE_RINGS, NODE_CRYSTALS = 7, 42  # the detectors: evenly spaced from the first ring to the last, and round each
+_PATH_VOXEL_MM = 7.0
+_POINTS = 2500
+_TABLE = 512  # entries, for 1 - cos(angle) from 0 to 1
+
+
+def node_positions(scanner: Scanner) -> tuple[np.ndarray, np.ndarray]:
+    """Ring and crystal numbers of the detectors."""
+    return np.linspace(0, scanner.rings - 1, NODE_RINGS), np.arange(NODE_CRYSTALS) * scanner.crystals / NODE_CRYSTALS
+
+
+def _seen_per_steradian(scanner: Scanner) -> np.ndarray:
+    """By angle: the Klein-Nishina probability, times the chance of passing the energy window relative to 511 keV."""
+    turn = (np.arange(2 * _TABLE) + 0.5) / _TABLE  # 1 - cos(angle), over the whole sphere
+    energy = np.append(1 / (1 + turn), 1)
+    klein_nishina = energy[:-1] ** 2 * (energy[:-1] + 1 / energy[:-1] - turn * (2 - turn))
+    sigma_kev = SIGMA_PER_FWHM * scanner.energy_resolution * 511 * np.sqrt(energy)
+    low, high = (ndtr((edge - 511 * energy) / sigma_kev) for edge in scanner.energy_window_kev)
+    seen = klein_nishina / (4 * np.pi * klein_nishina.mean()) * (high - low)[:-1] / (high - low)[-1]
+    return np.append(seen[:_TABLE], 0).astype(np.float32)
+
+
+@njit(cache=True, fastmath=True, parallel=True)
+def _path_integrals(image: np.ndarray, points: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """(detectors, points): sums of samples from each point to the edge of the image; all in voxel indices."""
+    out = np.empty(steps.shape[1:], np.float32)
+    for detector in prange(out.shape[0]):
+        for n in range(out.shape[1]):
+            dx, dy, dz = steps[0, detector, n], steps[1, detector, n], steps[2, detector, n]
+            x, y, z = points[n, 0] + dx / 2, points[n, 1] + dy / 2, points[n, 2] + dz / 2
+            total, entered = np.float32(0), False
+            for _ in range(int(700 / _PATH_VOXEL_MM)):
+                if within(image, x, y, z):
+                    total += trilinear(image, x, y, z)
+                    entered = True
+                elif entered:
+                    break
+                x, y, z = x + dx, y + dy, z + dz
+            out[detector, n] = total
+    return out
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def _survival(depth: np.float32) -> np.float32:
+    """exp(-depth) for the small depths that a scattered photon's lower energy adds."""
+    return np.float32(1) / (np.float32(1) + depth * (np.float32(1) + depth * np.float32(0.55)))
+
+
+@njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+def _pair(a: np.ndarray, b: np.ndarray, seen: np.ndarray) -> np.float32:
+    """Sum over the points. Rows: unit vector to the detector (3), reach, optical depth, activity on the way."""
+    total = np.float32(0)
+    for n in range(a.shape[1]):
+        turn = np.float32(1) + a[0, n] * b[0, n] + a[1, n] * b[1, n] + a[2, n] * b[2, n]
+        turn = min(max(turn, np.float32(0)), np.float32(1))
+        harder = turn * (np.float32(0.412) - np.float32(0.12) * turn)  # total cross-section over that at 511 keV, less 1
+        emitted = a[5, n] * _survival(harder * b[4, n]) + b[5, n] * _survival(harder * a[4, n])
+        total += seen[np.uint32(turn * np.float32(_TABLE))] * a[3, n] * b[3, n] * emitted
+    return total
+
+
+@njit(cache=True, parallel=True)
+def _all_pairs(paths: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    count = len(paths)
+    out = np.zeros((count, count), np.float32)
+    for a in prange(count):
+        for ahead in range(1, count // 2 + 1):
+            b = (np.int64(a) + ahead) % count
+            out[a, b] = _pair(paths[a], paths[b], seen)
+    return np.maximum(out, out.T)
+
+
+class SingleScatter:
+    """The scatter that any activity gives in one attenuating object. Volumes are in scanner coordinates."""
+
+    def __init__(self, scanner: Scanner, mu_per_cm: Volume) -> None:
+        self._scanner = scanner
+        self._points_mm, cross_section_mm2 = _scatter_points(mu_per_cm, scanner)
+
+        rings, crystals = node_positions(scanner)
+        detectors_mm = np.empty((NODE_RINGS, NODE_CRYSTALS, 3))
+        detectors_mm[..., :2], detectors_mm[..., 2] = scanner.ring_xy_mm(crystals), scanner.ring_z_mm(rings)[:, None]
+        detectors_mm = detectors_mm.reshape(-1, 3).T[:, :, None].astype(np.float32)
+        to_detector_mm = detectors_mm - self._points_mm.T[:, None].astype(np.float32)
+        distance_mm = np.linalg.norm(to_detector_mm, axis=0)
+        self._directions = to_detector_mm / distance_mm
+        facing = (self._directions[:2] * detectors_mm[:2]).sum(axis=0) / scanner.radius_mm
+        depth = self._integrate(mu_per_cm) / 10
+        reach = facing / distance_mm**2 * np.exp(-depth) * np.sqrt(cross_section_mm2)
+        self._paths = np.stack([*self._directions, reach, depth, depth], axis=1).astype(np.float32, order="C")
+        self._seen = _seen_per_steradian(scanner)
+        weights = reach**2 * distance_mm**4
+        self.mean_depth = float((depth * weights).sum() / max(weights.sum(), 1e-30))
+
+    def __call__(self, activity: Volume) -> np.ndarray:
+        """(ring, crystal, ring, crystal): scatter as the unattenuated line integral that would give as many trues."""
+        self._paths[:, 5] = self._integrate(activity)
+        pairs = _all_pairs(self._paths, self._seen).reshape(NODE_RINGS, NODE_CRYSTALS, NODE_RINGS, NODE_CRYSTALS)
+        rings = node_positions(self._scanner)[0]
+        per_true = (2 * self._scanner.radius_mm) ** 2 * self._scanner.obliquity(rings[:, None] - rings)
+        return np.asarray(pairs * per_true[:, None, :, None], np.float32)
+
+    def _integrate(self, image: Volume) -> np.ndarray:
+        coarse = rescale(image, np.maximum(image.voxel_mm, _PATH_VOXEL_MM))
+        points = (self._points_mm - coarse.affine[:3, 3]) / coarse.voxel_mm
+        steps = self._directions * (_PATH_VOXEL_MM / coarse.voxel_mm[:, None, None]).astype(np.float32)
+        return _path_integrals(coarse.data, points.astype(np.float32), np.ascontiguousarray(steps)) * _PATH_VOXEL_MM
+
+
+def _scatter_points(mu_per_cm: Volume, scanner: Scanner) -> tuple[np.ndarray, np.ndarray]:
+    """The centre of mass of each cell that holds matter, in mm, and the cell's mu times its volume."""
+    where = np.nonzero(mu_per_cm.data)
+    mass = mu_per_cm.data[where] / 10 * mu_per_cm.voxel_mm.prod()
+    filled_mm3 = np.minimum(mu_per_cm.data[where] / 0.02, 1).sum() * mu_per_cm.voxel_mm.prod()
+    cell_voxels = max((filled_mm3 / _POINTS) ** (1 / 3), _PATH_VOXEL_MM) / mu_per_cm.voxel_mm
+    cells = [(index / size).astype(int) for index, size in zip(where, cell_voxels, strict=True)]
+    cell = np.ravel_multi_index(cells, (mu_per_cm.shape / cell_voxels).astype(int) + 1)
+    total = np.bincount(cell, mass)
+    kept = total > 0.02 * total.max()
+    centres = np.stack([np.bincount(cell, mass * index)[kept] / total[kept] for index in where], axis=1)
+    points_mm = mu_per_cm.world_mm(centres)
+    inside = np.hypot(*points_mm.T[:2]) < scanner.field_radius_mm
+    return points_mm[inside], total[kept][inside]

@@ -1,0 +1,54 @@
+"""Expectation maximisation: one update for every model."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from lowpet.physics.model import AcquisitionModel
+from lowpet.progress import progress
+
+# A voxel that none of a subset's events crosses becomes zero for good, and with few enough events every voxel does.
+FEWEST_COUNTS_PER_SUBSET = 10_000
+_SINOGRAM = _IMAGE = (-3, -2, -1)
+
+
+def em_update(model: AcquisitionModel, counts: Tensor, image: Tensor) -> Tensor:
+    """x / s * A^T(m / (A x + r)). A voxel that the model does not see keeps its value."""
+    return model.adjoint_of_ratio(image, counts).div_(model.sensitivity).nan_to_num_(1.0, 1.0).mul_(image)
+
+
+def usable_subsets(subsets: int, counts: float) -> int:
+    """The largest divisor of `subsets` that leaves enough counts in each."""
+    return max(n for n in range(1, subsets + 1) if subsets % n == 0 and (n == 1 or counts / n >= FEWEST_COUNTS_PER_SUBSET))
+
+
+def osem(
+    model: AcquisitionModel, counts: Tensor, iterations: int, subsets: int = 1, start: Tensor | None = None
+) -> Iterator[Tensor]:
+    """Yields the image after each iteration of `subsets` updates; with one subset this is MLEM.
+
+    Too few counts are split into fewer subsets (`usable_subsets`), with the same number of updates.
+    The default start is uniform, at the level that explains the counts.
+    """
+    total = counts.sum(_SINOGRAM, keepdim=True)
+    used = usable_subsets(subsets, float(total.min()))
+    parts = [model.subset(index, used) for index in range(used)]
+    image = start
+    if image is None:
+        seen = sum((part.sensitivity for part in parts[1:]), parts[0].sensitivity) * model.support
+        trues = torch.maximum(total - model.background.sum(_SINOGRAM, keepdim=True), total / 10)
+        image = (seen > 0) * (trues / seen.sum(_IMAGE, keepdim=True)).nan_to_num(0.0, 0.0)
+    for _ in progress(range(iterations), "EM"):
+        for update in range(subsets):
+            part = parts[update % used]
+            image = em_update(part, part.select(counts), image)
+        # Values on their way to zero would become subnormal, which processors handle slowly.
+        image = image.masked_fill_(image < 1e-18 * image.mean(_IMAGE, keepdim=True), 0)
+        yield image
+
+
+def last(iterates: Iterator[Tensor]) -> Tensor:
+    for image in iterates:  # noqa: B007
+        pass
+    return image

@@ -1,0 +1,105 @@
+"""A scan as a series of frames, realigned if the head moved."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lowpet.errors import InputError, about
+from lowpet.image.registration import register
+from lowpet.image.resample import resample_like
+from lowpet.image.volume import Volume
+from lowpet.physics.acquisition import Acquisition
+from lowpet.physics.listmode import Frame
+from lowpet.progress import progress
+from lowpet.recon.em import last, osem
+from lowpet.recon.measured import MeasuredScan
+from lowpet.recon.motion import motion_facts
+from lowpet.tensors import as_tensor
+
+# Sidecar keys that hold a list with an entry for each frame.
+PER_FRAME = (
+    "CentreOfMass",
+    "DeadTimeCorrectionFactor",
+    "DecayCorrectionFactor",
+    "Delayeds",
+    "FrameDuration",
+    "FrameTimesStart",
+    "FrameToReferenceRAS",
+    "PromptRate",
+    "Prompts",
+    "RandomRate",
+    "ScatterFraction",
+    "ScatterTailScale",
+    "SubsetsUsed",
+)
+
+
+class _Follower:
+    """Registers each frame to the first that it is shown.
+
+    It uses images without attenuation correction: a mu-map that stays put would draw every frame towards itself.
+    """
+
+    def __init__(self) -> None:
+        self._reference: Volume | None = None
+        self.to_reference = np.eye(4)
+
+    def __call__(self, acquisition: Acquisition) -> np.ndarray:
+        image = acquisition.geometry.volume(last(osem(acquisition.model(), as_tensor(acquisition.counts), 2, 14)).numpy())
+        if self._reference is None:
+            self._reference = image
+        else:
+            self.to_reference = register(image, self._reference, moving_is_pet=True).moving_to_fixed
+        return np.linalg.inv(self.to_reference)
+
+
+def reconstruct_frames(
+    scan: MeasuredScan,
+    frames: Sequence[Frame],
+    reconstruct: Callable[[Acquisition], Volume],
+    realign_to: int | None = None,
+) -> Volume:
+    """A 4D image, from one pass over the frames' words.
+
+    With `realign_to`, a frame's number from 1, every frame is reconstructed with the mu-map moved to match it, and
+    then moved to where the head is in that frame. That must be where the mu-map has it.
+    """
+    if realign_to is not None and not 1 <= realign_to <= len(frames):
+        raise InputError(f"cannot realign to frame {realign_to}; there are frames 1 to {len(frames)}")
+    follower = None if realign_to is None else _Follower()
+    data, facts = None, {}
+    for index in progress(sorted(range(len(frames)), key=lambda index: index + 1 != realign_to), "frames"):
+        with about(f"frame {index + 1}"):
+            image = reconstruct(scan.acquire(frames[index], follow=follower))
+        if follower is not None:
+            image = resample_like(image.moved(follower.to_reference), image)
+            image = image.with_facts(FrameToReferenceRAS=[follower.to_reference.tolist()])
+        data = np.empty((*image.shape, len(frames)), np.float32, "F") if data is None else data
+        data[..., index], facts[index] = image.data, image.facts
+    assert data is not None
+    joined = _joined([facts[index] for index in sorted(facts)])
+    return Volume(data, image.affine, joined | motion_facts(joined["CentreOfMass"], warn=follower is None))
+
+
+def _joined(facts: list[dict[str, Any]]) -> dict[str, Any]:
+    lists = {key: [item for frame in facts for item in frame[key]] for key in PER_FRAME if key in facts[0]}
+    uncorrected = list(dict.fromkeys(name for frame in facts for name in frame["Uncorrected"]))
+    return facts[0] | lists | {"Uncorrected": uncorrected}
+
+
+def summed(series: Volume) -> Volume:
+    """The frames as one image in the same units: their mean, weighted by the decays that each had to count."""
+    facts = series.facts
+    durations_s = np.array(facts["FrameDuration"])
+    weights = durations_s / facts["DecayCorrectionFactor"]
+    whole = {
+        "FrameTimesStart": [min(facts["FrameTimesStart"])],
+        "FrameDuration": [float(durations_s.sum())],
+        "DecayCorrectionFactor": [float(durations_s.sum() / weights.sum())],
+        "Prompts": [sum(facts["Prompts"])],
+        "Delayeds": [sum(facts["Delayeds"])],
+        "SummedFrames": {key: facts[key] for key in PER_FRAME if key in facts},
+    }
+    kept = {key: value for key, value in facts.items() if key not in PER_FRAME}
+    return Volume(series.data @ (weights / weights.sum()).astype(np.float32), series.affine, kept | whole)

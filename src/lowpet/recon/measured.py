@@ -1,0 +1,153 @@
+"""From a measured scan's listmode data to counts and their model."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lowpet.errors import InputError
+from lowpet.image.volume import Volume
+from lowpet.physics.acquisition import Acquisition
+from lowpet.physics.geometry import Geometry
+from lowpet.physics.attenuation import MuMap
+from lowpet.physics.calibration import counts_per_activity, decay_correction, suv_per_bq_per_ml
+from lowpet.physics.histogram import singles_rates_per_s, tally
+from lowpet.physics.listmode import Frame, Listmode
+from lowpet.physics.norm import Norm
+from lowpet.physics.randoms import fit_singles
+from lowpet.physics.scanner import MMR_VOXEL_MM
+from lowpet.recon.extent import find_extent
+from lowpet.recon.motion import centre_of_mass_trace, motion_facts
+from lowpet.recon.scatter_loop import with_scatter
+from lowpet.simulate.draw import Draw
+
+log = logging.getLogger(__name__)
+
+Follow = Callable[[Acquisition], np.ndarray]
+_MOST_VOXELS_ACROSS = 600
+
+
+def _summed(mu_maps: list[Volume], listmode: Listmode) -> MuMap | None:
+    to_scanner = np.linalg.inv(listmode.to_ras)
+    return MuMap.summed([part.moved(to_scanner) for part in mu_maps], listmode.scanner) if mu_maps else None
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredScan:
+    """A scan with its corrections and its grid. Every correction that the inputs allow is made."""
+
+    listmode: Listmode
+    norm: Norm | None
+    mu_maps: list[Volume]
+    mu: MuMap | None  # their sum
+    geometry: Geometry
+    tails: np.ndarray  # (views, radial bins): the rays that miss the object
+    scatter: bool = True
+    calibration: float = 1.0  # a site's own factor, which multiplies the image
+
+    @classmethod
+    def prepare(
+        cls,
+        listmode: Listmode,
+        norm: Norm | None = None,
+        mu_maps: list[Volume] | None = None,
+        *,
+        voxel_mm: float = MMR_VOXEL_MM,
+        scatter: bool = True,
+        calibration: float = 1.0,
+    ) -> "MeasuredScan":
+        """`mu_maps` are in 1/cm and patient coordinates, and add up."""
+        scanner, to_ras = listmode.scanner, listmode.to_ras
+        mu = _summed(mu_maps or [], listmode)
+        extent = find_extent(listmode, norm or Norm.ideal(scanner), mu)
+        geometry = Geometry.around(scanner, extent.points_mm, voxel_mm, to_ras)
+        if (across := geometry.grid.shape[0]) > _MOST_VOXELS_ACROSS:
+            raise InputError(
+                f"voxels of {voxel_mm:g} mm need a grid {across} wide, and the limit is {_MOST_VOXELS_ACROSS}; "
+                "choose larger voxels"
+            )
+        scan = cls(listmode, norm, mu_maps or [], mu, geometry, extent.tails, scatter, calibration)
+        if scan.uncorrected:
+            units = "" if scan.quantitative else "; the image is in arbitrary units, not Bq/mL"
+            log.warning("not corrected for %s%s", ", ".join(scan.uncorrected), units)
+        return scan
+
+    @property
+    def uncorrected(self) -> list[str]:
+        tracer = self.listmode.tracer
+        made = {
+            "normalisation": self.norm is not None,
+            "calibration": self.norm is not None and self.norm.bq_s_per_count is not None,
+            "attenuation": self.mu is not None,
+            "scatter": self.mu is not None and self.scatter,
+            "decay": tracer.half_life_s is not None,
+            "branching": tracer.branching is not None,
+        }
+        return [name for name, done in made.items() if not done]
+
+    @property
+    def quantitative(self) -> bool:
+        return not self.uncorrected
+
+    @property
+    def suv_factor(self) -> float | None:
+        return suv_per_bq_per_ml(self.listmode.tracer) if self.quantitative else None
+
+    def acquire(self, frame: Frame | None = None, draw: Draw | None = None, follow: Follow | None = None) -> Acquisition:
+        """One frame, or a sample of it, with randoms, dead time, decay and scatter of its own.
+
+        `follow` is shown the counts without attenuation, and returns the transform that takes the patient from
+        where the first mu-map has them to where they are in this frame. The other maps are hardware, and stay.
+        """
+        listmode, geometry = self.listmode, self.geometry
+        frame = frame or listmode.frame()
+        found = tally(listmode, [frame.words], geometry.window, draw)
+        assert found.counts is not None
+        norm = self.norm or Norm.ideal(listmode.scanner)
+        rates = singles_rates_per_s(listmode, frame, found) if self.norm else None
+        live = norm if rates is None else norm.with_dead_time(rates)
+        fraction = 1.0 if draw is None else draw.fraction
+        scale = fraction * counts_per_activity(listmode.tracer, frame, norm.bq_s_per_count) / self.calibration
+
+        facts = self._facts(frame) | {
+            "Uncorrected": self.uncorrected + (["dead time"] if rates is None else []),
+            "SampledFraction": fraction,
+            "DeadTimeCorrectionFactor": [float((norm.crystal.sum() / live.crystal.sum()) ** 2)],
+            "Prompts": [found.prompts],
+            "Delayeds": [found.delayeds],
+            "PromptRate": [found.prompts / (fraction * frame.duration_s)],
+            "RandomRate": [found.delayeds / (fraction * frame.duration_s)],
+        }
+        facts |= motion_facts(centre_of_mass_trace(found.moments, geometry.to_ras), warn=follow is None)
+        singles = fit_singles(found.fan_sums, listmode.scanner)
+        acquisition = Acquisition(geometry, found.counts, scale, live, singles, None, None, facts)
+        mu = self.mu
+        if follow is not None:
+            movement = follow(acquisition)
+            mu = _summed([part.moved(movement) for part in self.mu_maps[:1]] + self.mu_maps[1:], listmode)
+        acquisition = replace(acquisition, mu=mu)
+        return with_scatter(acquisition, found.overview, self.tails) if mu and self.scatter else acquisition
+
+    def _facts(self, frame: Frame) -> dict[str, Any]:
+        tracer = self.listmode.tracer
+        facts = {
+            "Units": "Bq/mL" if self.quantitative else "arbitrary",
+            "ManufacturersModelName": self.listmode.scanner.name,
+            "PatientPosition": self.listmode.orientation,
+            "TracerRadionuclide": tracer.radionuclide,
+            "InjectedRadioactivity": tracer.injected_bq,
+            "InjectedRadioactivityUnits": tracer.injected_bq and "Bq",
+            "InjectionStart": tracer.injected_at_s,
+            "SUVFactor": self.suv_factor,
+            "ScanStart": 0,
+            "FrameTimesStart": [frame.start_ms / 1000],
+            "FrameDuration": [frame.duration_s],
+            "ImageDecayCorrected": tracer.half_life_s is not None,
+            "ImageDecayCorrectionTime": 0,
+            "DecayCorrectionFactor": [decay_correction(tracer, frame)],
+            "AttenuationCorrection": "none" if self.mu is None else "mu-map",
+            "SiteCalibrationFactor": self.calibration,
+        }
+        return {key: value for key, value in facts.items() if value is not None}

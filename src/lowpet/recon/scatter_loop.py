@@ -1,0 +1,68 @@
+"""Estimating a scan's scatter, which depends on the image that it helps to correct."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from lowpet.image.resample import resample
+from lowpet.image.volume import Volume
+from lowpet.physics.acquisition import Acquisition
+from lowpet.physics.attenuation import MuMap
+from lowpet.physics.grid import Grid
+from lowpet.physics.model import AcquisitionModel
+from lowpet.physics.pairs import pair_sums, slab_pair_sums
+from lowpet.physics.scatter import Scatter, fit_to_tails
+from lowpet.physics.single_scatter import SingleScatter
+from lowpet.progress import progress
+from lowpet.recon.em import last, osem
+
+log = logging.getLogger(__name__)
+
+_ROUNDS = 3
+_VOXEL_MM = 6.0
+
+
+def with_scatter(acquisition: Acquisition, overview: np.ndarray, tails: np.ndarray) -> Acquisition:
+    """Alternate a coarse reconstruction with scatter simulation, scaled to the prompts in the tails.
+
+    `overview` holds all prompts by (view, radial bin, slab), and `tails` marks the rays that miss the object.
+    """
+    mu = acquisition.mu
+    assert mu is not None
+    geometry, scanner, window = acquisition.geometry, acquisition.geometry.scanner, acquisition.geometry.window
+    grid = Grid.around(scanner, geometry.grid.centre_mm, geometry.grid.radius_mm, _VOXEL_MM)
+    counts, efficiency = torch.from_numpy(acquisition.counts), acquisition.efficiency()
+    randoms = torch.from_numpy(pair_sums(acquisition.singles, window))
+    model = AcquisitionModel(acquisition.projector(grid), mu.factors(window).mul_(efficiency), randoms)
+    all_randoms = slab_pair_sums(acquisition.singles, scanner)
+    in_window = window.spread(np.ones(window.bins.shape, bool), False).reshape(tails.shape)
+    single = SingleScatter(scanner, mu.volume)
+    sensitivity, modelled = model.sensitivity, 0.0
+
+    for _ in progress(range(_ROUNDS), "scatter"):
+        image = last(osem(model, counts, 2, 14))
+        scatter = Scatter.simulated(scanner, single, Volume(image.numpy(), grid.affine))
+        slabs = acquisition.scale * scatter.slab_sums(acquisition.norm)
+        # The image has absorbed the scatter not yet modelled; trues and scatter together must explain the same counts.
+        trues = float((image * sensitivity).sum())
+        balance = (trues + modelled) / max(trues + slabs[in_window].sum(), 1e-30)
+        by_slab = balance * fit_to_tails(*(part[tails].sum(axis=0) for part in (balance * slabs, overview, all_randoms)))
+        scatter, slabs = scatter.scaled(by_slab), slabs * by_slab
+        modelled = float(slabs[in_window].sum())
+        model = replace(model, background=torch.from_numpy(scatter.sinogram(window)).mul_(efficiency).add_(randoms))
+
+    _warn_if_misplaced(Volume(image.numpy(), grid.affine), mu)
+    facts = {
+        "ScatterFraction": [float(100 * slabs.sum() / max(slabs.sum() + balance * trues, 1e-30))],
+        "ScatterTailScale": [float(by_slab.mean() / balance) if balance else 1.0],
+    }
+    return replace(acquisition, scatter=scatter, facts=acquisition.facts | facts)
+
+
+def _warn_if_misplaced(activity: Volume, mu: MuMap) -> None:
+    in_air = activity.data[resample(mu.volume, activity.shape, activity.affine).data < 0.005].sum()
+    if in_air > 0.2 * activity.data.sum():
+        share = 100 * in_air / activity.data.sum()
+        log.warning("%.0f %% of the activity lies where the mu-map shows air; check that it belongs to this scan", share)

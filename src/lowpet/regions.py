@@ -1,0 +1,12 @@
+"""The labels of a region image."""
+
+from enum import IntEnum
+
+
+class Region(IntEnum):
+    """Lesions lie in the brain, so the whole brain is every label but OUTSIDE."""
+
+    OUTSIDE = 0
+    BRAIN = 1
+    HOT = 2
+    COLD = 3

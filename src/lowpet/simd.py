@@ -1,0 +1,112 @@
+"""Explicit SIMD for numba kernels: `Lanes` is WIDTH float32 values that live in registers.
+
+Numba vectorises only loops over memory. The projector's inner loops keep their sums in registers instead, which
+needs a vector type. LLVM maps it to whatever the processor has. `load` and `store` check no bounds and take a
+contiguous one-dimensional float32 array.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import njit, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 16  # two registers
+_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_INDEX = ir.IntType(32)
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name=f"Lanes{WIDTH}")
+
+
+Lanes = _LanesType()
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, WIDTH), picks))
+
+
+@intrinsic
+def load(typer: Any, array: Any, start: Any) -> Any:
+    """array[start : start + WIDTH]"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, args), align=4)
+
+    return Lanes(array, types.intp), emit
+
+
+@intrinsic
+def store(typer: Any, array: Any, start: Any, lanes: Any) -> Any:
+    """array[start : start + WIDTH] = lanes"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _pointer(context, builder, signature, args), align=4)
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp, Lanes), emit
+
+
+@intrinsic
+def splat(typer: Any, value: Any) -> Any:
+    """One value in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        one = builder.insert_element(ir.Constant(_VECTOR, None), args[0], _INDEX(0))
+        return _shuffle(builder, one, one, [0] * WIDTH)
+
+    return Lanes(types.float32), emit
+
+
+@intrinsic
+def advance(typer: Any, lanes: Any, following: Any) -> Any:
+    """Lanes 1 and up of `lanes`, then lane 0 of `following`: the same window, one element further on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _shuffle(builder, args[0], args[1], list(range(1, WIDTH + 1)))
+
+    return Lanes(Lanes, Lanes), emit
+
+
+def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> None:
+    @type_callable(python_operator)
+    def result_type(context: Any) -> Any:
+        return lambda left, right: Lanes if left == Lanes and right == Lanes else None
+
+    @lower_builtin(python_operator, _LanesType, _LanesType)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(*args, flags=("contract",))  # lets a * b + c fuse
+
+
+_define(operator.add, "fadd")
+_define(operator.iadd, "fadd")
+_define(operator.mul, "fmul")
+
+
+@njit(cache=True)
+def aligned_zeros(size: int) -> np.ndarray:
+    """float32 zeros that start on a cache line."""
+    buffer = np.zeros(size + 16, np.float32)
+    skip = (64 - np.int64(buffer.ctypes.data) % 64) % 64 // 4
+    return buffer[skip : skip + size]
+
+
+def aligned_array(shape: tuple[int, ...]) -> np.ndarray:
+    """`aligned_zeros` from NumPy's allocator, which asks for huge pages: large arrays are then quicker to touch."""
+    return aligned_zeros.py_func(int(np.prod(shape))).reshape(shape)

@@ -1,0 +1,90 @@
+"""Poisson realisations of a phantom's scan."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from numba import njit, prange
+
+from lowpet.image.volume import Volume
+from lowpet.physics.acquisition import Acquisition
+from lowpet.physics.geometry import Geometry
+from lowpet.physics.attenuation import MuMap
+from lowpet.physics.norm import Norm
+from lowpet.physics.pairs import slab_pair_sums
+from lowpet.physics.scanner import MMR, Scanner
+from lowpet.physics.scatter import Scatter
+from lowpet.physics.single_scatter import SingleScatter
+from lowpet.simulate import FULL_COUNTS
+from lowpet.tensors import as_tensor
+
+BLUR_MM = 4.5
+RANDOMS_SHARE, SCATTER_SHARE = 0.26, 0.28  # of the prompts, over the whole sinogram
+_CRYSTAL_SPREAD = 0.05
+
+
+@njit(cache=True, parallel=True)
+def _poisson(means: np.ndarray, seeds: np.ndarray) -> None:
+    """In place, with a seed for each row, so that the result does not depend on the threads."""
+    for row in prange(len(means)):
+        np.random.seed(seeds[row])  # noqa: NPY002
+        for n in range(means.shape[1]):
+            mean = means[row, n]
+            if mean > 10:
+                means[row, n] = np.random.poisson(mean)  # noqa: NPY002
+                continue
+            left, count = np.random.random(), 0  # noqa: NPY002
+            if left >= 1 - mean:  # else below exp(-mean) for certain
+                chance = np.exp(-np.float64(mean))
+                while left >= chance > 0:
+                    left, count = left - chance, count + 1
+                    chance *= mean / count
+            means[row, n] = count
+
+
+def poisson(means: np.ndarray, seed: int) -> np.ndarray:
+    """Counts with these means, as float32."""
+    counts = np.array(means, np.float32, order="C")
+    _poisson(counts.reshape(len(counts), -1), np.random.SeedSequence(seed).generate_state(len(counts)))
+    return counts
+
+
+def count_shares(counts: float, reduce: Literal["time", "dose"]) -> tuple[float, float, float]:
+    """Trues, scatter and randoms as shares of the prompts.
+
+    A shorter scan keeps the shares of the full one. A lower dose has fewer randoms: they go with activity squared.
+    """
+    randoms = RANDOMS_SHARE
+    if reduce == "dose":
+        activity = np.roots([RANDOMS_SHARE, 1 - RANDOMS_SHARE, -counts / FULL_COUNTS]).max()
+        randoms = RANDOMS_SHARE * activity / (RANDOMS_SHARE * activity + 1 - RANDOMS_SHARE)
+    scatter = (1 - randoms) * SCATTER_SHARE / (1 - RANDOMS_SHARE)
+    return 1 - randoms - scatter, scatter, randoms
+
+
+def expected_scan(
+    pet: Volume, mu: Volume, counts: float, reduce: Literal["time", "dose"] = "time", scanner: Scanner = MMR
+) -> Acquisition:
+    """The noise-free scan of a phantom on a scanner grid, with `counts` prompts in the whole sinogram."""
+    geometry = Geometry.of(pet, scanner)
+    activity, grid = geometry.image(pet), geometry.grid
+    ideal = Norm.ideal(scanner)
+    spread = np.random.default_rng(0).normal(1, _CRYSTAL_SPREAD, ideal.crystal.shape)  # one scanner for all subjects
+    norm = replace(ideal, crystal=(ideal.crystal * spread).astype(np.float32))
+    mu_map = MuMap(grid, geometry.image(mu))
+    trues_share, scatter_share, randoms_share = count_shares(counts, reduce)
+
+    unit = Acquisition(geometry, np.empty(0), 1.0, norm, norm.crystal, mu_map)
+    expected = unit.model(BLUR_MM).forward(as_tensor(activity))
+    scale = trues_share * counts / float(expected.sum())
+    singles = norm.crystal * np.float32(np.sqrt(randoms_share * counts / slab_pair_sums(norm.crystal, scanner).sum()))
+    scatter = Scatter.simulated(scanner, SingleScatter(scanner, mu_map.volume), Volume(activity, grid.affine))
+    scatter = scatter.scaled(scatter_share * counts / (scale * scatter.slab_sums(norm).sum()))
+    facts = pet.facts | {"Prompts": [counts], "ScatterFraction": [100 * scatter_share / (1 - randoms_share)], "Simulated": True}
+    scan = replace(unit, scale=scale, singles=singles, scatter=scatter, facts=facts)
+    return replace(scan, counts=expected.mul_(scale).add_(scan.background(scan.efficiency())).numpy())
+
+
+def realisation(expected: Acquisition, seed: int) -> Acquisition:
+    """One noisy scan. Its model keeps the true randoms and scatter."""
+    return replace(expected, counts=poisson(expected.counts, seed))

@@ -1,0 +1,1 @@
+"""A study: its config, its scans and the jobs that follow from them."""

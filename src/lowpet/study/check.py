@@ -1,0 +1,145 @@
+"""Checking a study's config, table and input files, and reporting every problem at once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from lowpet.errors import InputError, about
+from lowpet.study.config import method_entries, parse_config
+from lowpet.study.fingerprint import file_fingerprint
+from lowpet.study.plan import MeasuredSubject, Plan
+from lowpet.study.quantities import Level
+from lowpet.study.scans import Scan, read_scans
+
+CONFIG_FILE, SCANS_FILE = Path("config/config.yaml"), Path("config/scans.tsv")
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """YAML would let a repeated key silently replace the first."""
+        keys = [str(key.value) for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if keys[index] in keys[:index]:
+                raise InputError(f"line {key.start_mark.line + 1}: the key '{key.value}' is there twice; merge the two")
+        return super().construct_mapping(node, deep)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file; run this in a study folder, or make one with 'lowpet init DIR'")
+    with about(path):
+        try:
+            values = yaml.load(path.read_bytes(), _Loader)
+        except yaml.YAMLError as error:
+            raise InputError(f"not valid YAML (indent with spaces, not tabs): {' '.join(str(error).split())}") from None
+        if not isinstance(values, dict | None):
+            raise InputError("must hold lines of 'key: value'")
+    return values or {}
+
+
+@contextmanager
+def _noting(problems: list[str], subject: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, OSError) as error:
+        problems.append(f"{subject}: {error}" if subject else str(error))
+
+
+def _inspect(scan: Scan, problems: list[str]) -> MeasuredSubject | None:
+    # These bring numba and nibabel, which a study of phantoms can be planned without.
+    from lowpet.io.images import image_files, read_image
+    from lowpet.io.mumap import read_mu_map
+    from lowpet.io.siemens import read_listmode, read_norm
+    from lowpet.io.wrappers import open_raw
+
+    before, name, to_ras = len(problems), f"subject {scan.subject}", np.eye(4)
+    with _noting(problems, name):
+        listmode = read_listmode(Path(scan.listmode))
+        with about(scan.listmode):
+            to_ras = listmode.to_ras
+            frames = [listmode.frame(*window) for window in [(scan.start_s, scan.stop_s), *scan.frames]]
+            prompts = [listmode.estimate_prompts(frame) for frame in frames]
+            if scan.split and prompts[0] == 0:
+                raise InputError("has no prompts in its time window, so nothing can be sampled")
+    if scan.norm:
+        with _noting(problems, name):
+            read_norm(Path(scan.norm))
+    for path in scan.mu:
+        with _noting(problems, name):
+            read_mu_map(Path(path), to_ras)
+    if scan.mr:
+        with _noting(problems, name):
+            read_image(Path(scan.mr))
+    if len(problems) > before:
+        return None
+    raws = [open_raw(Path(path)) for path in (scan.listmode, scan.norm) if path]
+    files = [file for raw in raws for file in (raw.header.path, raw.data)]
+    return MeasuredSubject(
+        **scan.model_dump(),
+        prompts=prompts[0],
+        frame_prompts=prompts[1:],
+        files_fingerprint=file_fingerprint(files + [file for path in scan.mu for file in image_files(Path(path))]),
+        mr_fingerprint=file_fingerprint(image_files(Path(scan.mr)) if scan.mr else []),
+    )
+
+
+def _design_problems(plan: Plan, listed: list[Scan]) -> Iterator[str]:
+    """What is wrong with the study as a whole. `listed` includes the scans whose files have problems."""
+    measured, splits = plan.config.measured, {scan.split for scan in listed}
+    learners = [label for label in plan.denoisers if plan.learns(label)]
+    if not listed and not plan.phantoms("test"):
+        yield "there is nothing to do: list a scan in the table, or set phantoms.test"
+    if "validation" in splits and "train" not in splits:
+        yield "scans: there is a 'validation' scan but none to 'train' on; give one that split"
+    if "train" in splits and "validation" not in splits and any(plan.methods[label].validates for label in learners):
+        yield "scans: training is stopped on a scan with the split 'validation', and there is none; give one that split"
+    if splits - {None} and not measured.levels:
+        yield "config: measured.levels: is empty, but scans with a split are sampled; give a level such as 10%"
+    if "train" in splits and not any(scan.mr for scan in listed if scan.split == "train"):
+        for label in learners:
+            if plan.methods[label].mr == "required" and any(map(plan.has_mr, plan.denoised)):
+                yield f"config: methods.{label}: is tuned with MR, and no training scan has one; set its strength or remove it"
+    learned_from: dict[str, Scan] = {}
+    for scan in (scan for scan in listed if scan.split):
+        if (other := learned_from.setdefault(str(Path(scan.listmode).resolve()), scan)).split != scan.split:
+            yield f"scans: {other.subject} and {scan.subject} are one scan in the splits '{other.split}' and '{scan.split}'; keep it in one"
+    pool = 1 - measured.held_out_share if measured.reference == "held-out" else 1.0
+    for name, scan in plan.scans.items():
+        for level in plan.sampled_levels(name):
+            if Level.parse(level).fraction(scan.prompts) > pool * (1 + 1e-9):
+                yield (
+                    f"config: measured.levels: {level} is more than the {pool * scan.prompts:,.0f} prompts that "
+                    f"{name} has for sampling; choose a lower level"
+                )
+        if scan.frames and (measured.realign_to or 0) > len(scan.frames):
+            yield f"config: measured.realign_to: is {measured.realign_to}, but {name} has {len(scan.frames)} frames"
+
+
+def check_study(values: dict[str, Any]) -> Plan:
+    """The plan for these config values, or one InputError that lists every problem. Paths start at the study folder."""
+    problems: list[str] = []
+    config = parse_config(values, problems)
+    reconstructions, denoisers = method_entries(config, problems)
+    listed: list[Scan] = []
+    table_problems: list[str] = []
+    if config.scans or SCANS_FILE.exists():
+        with _noting(table_problems, ""):
+            listed = read_scans(Path(config.scans or SCANS_FILE), table_problems)
+    settled = not problems and not table_problems
+    problems += table_problems
+    plan = Plan(
+        config=config,
+        reconstructions=reconstructions,
+        denoisers=denoisers,
+        scans={scan.subject: found for scan in listed if (found := _inspect(scan, problems))},
+        model_fingerprints={label: file_fingerprint([Path(entry.model)]) for label, entry in denoisers.items() if entry.model},
+    )
+    if settled:  # otherwise these could be mere consequences
+        problems += _design_problems(plan, listed)
+    if problems:
+        raise InputError("\n  ".join([f"the study has {len(problems)} problem{'s' * (len(problems) > 1)}:", *problems]))
+    return plan

@@ -1,0 +1,67 @@
+"""Fingerprints of code and of input files. As rule parameters, they make Snakemake rerun exactly what changed."""
+
+import ast
+import hashlib
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def _digest(parts: Iterable[object]) -> str:
+    return hashlib.sha256(repr(list(parts)).encode()).hexdigest()[:16]
+
+
+def module_file(name: str) -> Path | None:
+    """The source of one of lowpet's modules. The top one holds only the version and lazy names, so it has none."""
+    path = _PACKAGE.parent.joinpath(*name.split("."))
+    files = (path.with_suffix(".py"), path / "__init__.py") if name.startswith("lowpet.") else ()
+    return next((file for file in files if file.is_file()), None)
+
+
+class _Meaning(ast.NodeTransformer):
+    """Drops docstrings and imports made only for annotations, and lists the other imports."""
+
+    def __init__(self) -> None:
+        self.imports: set[str] = set()
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_If(self, node: ast.If) -> ast.AST | None:
+        return None if ast.unparse(node.test) == "TYPE_CHECKING" else self.generic_visit(node)
+
+    def visit_Import(self, node: ast.Import) -> ast.AST:
+        self.imports |= {alias.name for alias in node.names}
+        return node
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
+        self.imports |= {str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)}
+        return node
+
+
+@cache
+def _parsed(source: Path) -> tuple[str, frozenset[Path]]:
+    meaning = _Meaning()
+    code = ast.unparse(meaning.visit(ast.parse(source.read_bytes())))
+    if (kernels := source.with_suffix(".cu")).is_file():
+        code += " ".join(re.sub(r"//.*", "", kernels.read_text("utf-8")).split())
+    return _digest([code]), frozenset(filter(None, map(module_file, meaning.imports)))
+
+
+def code_fingerprint(*sources: Path) -> str:
+    """Of these files and every lowpet module that they import, however indirectly. Comments and layout do not count."""
+    reached, waiting = set(), list(sources)
+    while waiting:
+        if (source := waiting.pop()) not in reached:
+            reached.add(source)
+            waiting += _parsed(source)[1]
+    return _digest(sorted(_parsed(source)[0] for source in reached))
+
+
+def file_fingerprint(paths: Iterable[Path]) -> str:
+    """Sizes and times. Snakemake itself notices only a file that is newer, not one replaced by an older."""
+    files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()]
+    return _digest((file.stat().st_size, file.stat().st_mtime_ns) for file in files)

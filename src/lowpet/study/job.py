@@ -1,0 +1,53 @@
+"""What every rule's script does round its one library call."""
+
+import json
+import logging
+import os
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from lowpet.device import CPU, Device, choose_device
+from lowpet.errors import InputError
+
+log = logging.getLogger("lowpet")
+
+
+@contextmanager
+def job(snakemake: Any) -> Iterator[SimpleNamespace]:
+    """Yields the job's settings. Output goes to the rule's log; a failure's cause goes to the terminal too."""
+    # For the libraries that are loaded later; those loaded already are told directly.
+    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(snakemake.threads)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(snakemake.threads)
+    if numba := sys.modules.get("numba"):
+        numba.set_num_threads(min(snakemake.threads, numba.config.NUMBA_NUM_THREADS))
+    else:
+        os.environ["NUMBA_NUM_THREADS"] = str(snakemake.threads)
+    began, terminal = time.monotonic(), sys.stderr
+    with Path(snakemake.log[0]).open("w", encoding="utf-8", buffering=1) as file, redirect_stdout(file), redirect_stderr(file):
+        logging.basicConfig(stream=file, format="%(levelname)s: %(message)s")
+        log.setLevel(logging.INFO)
+        shown = logging.StreamHandler(terminal)
+        shown.setLevel(logging.WARNING)
+        shown.setFormatter(logging.Formatter(f"lowpet, {snakemake.rule} {' '.join(snakemake.wildcards)}: %(message)s"))
+        log.addHandler(shown)
+        try:
+            yield SimpleNamespace(**json.loads(snakemake.params.settings))
+        except (InputError, OSError) as error:
+            log.error("%s", error)
+            sys.exit(1)
+        except Exception:
+            log.error("%s", traceback.format_exc())
+            sys.exit(1)
+        log.info("done in %.1f s on %d threads", time.monotonic() - began, snakemake.threads)
+
+
+def job_device(snakemake: Any) -> Device:
+    """A job that was given no GPU leaves them all alone."""
+    return choose_device(snakemake.config["device"]) if snakemake.resources.get("gpu") else CPU

@@ -1,0 +1,51 @@
+"""Starting a study's workflow."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from lowpet.atomic import atomic
+from lowpet.device import choose_device
+from lowpet.study.check import CONFIG_FILE, check_study, read_config
+from lowpet.study.plan import Plan
+
+PLAN_VARIABLE = "LOWPET_PLAN"
+
+
+def _has_gpus(on_cluster: bool) -> bool:
+    if not on_cluster:
+        return shutil.which("nvidia-smi") is not None
+    listing = ["sinfo", "--noheader", "--format=%G"]
+    return bool(shutil.which("sinfo")) and "gpu" in subprocess.run(listing, capture_output=True, text=True).stdout
+
+
+def plan_for_run(overrides: dict[str, Any], config_files: list[str], on_cluster: bool) -> Plan:
+    """Check the study and freeze its plan where cluster jobs will find it.
+
+    `overrides` is what Snakemake read from --configfile and --config. A config file given there takes the place of
+    config/config.yaml, so nothing of the demo leaks into it.
+    """
+    for path in config_files:
+        read_config(Path(path))  # for its checks
+    plan = check_study(_merged({} if config_files else read_config(CONFIG_FILE), overrides))
+    if plan.config.device == "cuda" and not on_cluster:
+        choose_device("cuda")
+    plan.gpus = plan.config.device == "cuda" or (plan.config.device == "auto" and _has_gpus(on_cluster))
+    text = plan.model_dump_json()
+    frozen = Path(".snakemake/lowpet", hashlib.sha256(text.encode()).hexdigest()[:16] + ".json")
+    with atomic(frozen) as partial:
+        partial.write_text(text, "utf-8")
+    os.environ[PLAN_VARIABLE] = str(frozen)
+    return plan
+
+
+def frozen_plan() -> Plan:
+    return Plan.model_validate_json(Path(os.environ[PLAN_VARIABLE]).read_bytes())
+
+
+def _merged(base: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    nested = [key for key, value in overrides.items() if isinstance(value, dict) and isinstance(base.get(key), dict)]
+    return base | overrides | {key: _merged(base[key], overrides[key]) for key in nested}

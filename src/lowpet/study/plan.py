@@ -1,0 +1,160 @@
+"""Which images a study makes, and what each is made from. Nothing here reads a file."""
+
+import hashlib
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from lowpet.methods import make_method
+from lowpet.methods._denoiser import Denoiser
+from lowpet.simulate import FULL_COUNTS
+from lowpet.study.config import Config, Entry
+from lowpet.study.quantities import Level
+from lowpet.study.scans import Scan, Split
+
+# Levels that are not samples. Each has one realisation.
+FULL, FRAMES, REALIGNED, REFERENCE = "full", "frames", "realigned", "reference"
+NO_MR = ".no-mr"  # ends the name of a model that is trained with its MR channels zeroed
+_SERVES = math.sqrt(10)  # a model serves scans with up to this factor more or fewer counts than it learned from
+
+
+class MeasuredSubject(Scan):
+    """A row of the table, with what `check` found in its files."""
+
+    prompts: float  # estimated, in the time window
+    frame_prompts: list[float]
+    files_fingerprint: str  # of listmode, norm and mu-maps
+    mr_fingerprint: str
+
+
+class ModelName(NamedTuple):
+    level: str
+    label: str
+    variant: str
+
+
+class Plan(BaseModel):
+    """A checked study. It is frozen as JSON for cluster jobs, so that later edits cannot reach them."""
+
+    config: Config
+    reconstructions: dict[str, Entry]
+    denoisers: dict[str, Entry]
+    scans: dict[str, MeasuredSubject]
+    model_fingerprints: dict[str, str] = {}
+    gpus: bool = False  # whether jobs ask for one
+
+    def seed(self, *job: object) -> int:
+        """The same for a job whatever else the study holds, and whenever the job runs."""
+        return int.from_bytes(hashlib.sha256(repr((self.config.seed, *map(str, job))).encode()).digest()[:4])
+
+    @cached_property
+    def methods(self) -> dict[str, Denoiser]:
+        return {label: make_method(Denoiser, entry.spec) for label, entry in self.denoisers.items()}
+
+    @property
+    def learns_from_scans(self) -> bool:
+        return any(scan.split == "train" for scan in self.scans.values())
+
+    def phantoms(self, split: Split) -> list[str]:
+        return [f"phantom-{split}-{number + 1}" for number in range(getattr(self.config.phantoms, split))]
+
+    def teachers(self, split: Split, need_mr: bool) -> list[str]:
+        """The subjects that methods learn from, or stop on."""
+        if not self.learns_from_scans:
+            return self.phantoms(split)
+        return sorted(name for name, scan in self.scans.items() if scan.split == split and (scan.mr or not need_mr))
+
+    @property
+    def scored(self) -> list[str]:
+        return self.phantoms("test") + [name for name, scan in self.scans.items() if scan.split == "test"]
+
+    @property
+    def denoised(self) -> list[str]:
+        return self.scored + [name for name, scan in self.scans.items() if scan.split is None]
+
+    def has_mr(self, subject: str) -> bool:
+        return subject not in self.scans or self.scans[subject].mr is not None
+
+    def sampled_levels(self, subject: str) -> list[str]:
+        if subject not in self.scans:
+            return self.config.phantoms.counts
+        return self.config.measured.levels if self.scans[subject].split else []
+
+    def whole_levels(self, subject: str) -> list[str]:
+        if subject not in self.scans:
+            return []
+        framed = [FRAMES, REALIGNED] if self.config.measured.realign_to else [FRAMES]
+        return [FULL, *(framed if self.scans[subject].frames else [])]
+
+    def realisations(self, subject: str, level: str) -> range:
+        section = self.config.measured if subject in self.scans else self.config.phantoms
+        return range(1, 1 + (1 if level in (FULL, FRAMES, REALIGNED, REFERENCE) else section.realisations))
+
+    def counts(self, subject: str, level: str) -> float:
+        """Prompts in one image at this level: nominal for a phantom, estimated for a scan."""
+        if subject not in self.scans:
+            return FULL_COUNTS if level == REFERENCE else Level.parse(level).counts(FULL_COUNTS)
+        scan = self.scans[subject]
+        if level in (FRAMES, REALIGNED):
+            return sum(scan.frame_prompts) / (len(scan.frames) if level == FRAMES else 1)
+        return scan.prompts if level in (FULL, REFERENCE) else Level.parse(level).counts(scan.prompts)
+
+    def draw(self, subject: str, level: str, realisation: int) -> dict[str, Any] | None:
+        """How a scan's events are sampled. Held-out events come from one end of the pool and samples from the other."""
+        measured = self.config.measured
+        held_out = measured.held_out_share if measured.reference == "held-out" else 0.0
+        if level == FULL:
+            return None
+        common = {"pool_seed": self.seed("pool", subject), "seed": self.seed("draw", subject, level, realisation)}
+        if level == REFERENCE:
+            return common | {"level": f"{100 * held_out}%", "pool": [0.0, held_out], "replace": False}
+        return common | {"level": level, "pool": [held_out, 1.0], "replace": measured.draw == "bootstrap"}
+
+    def references(self, subject: str) -> list[str]:
+        return [self.config.measured.reference] if subject in self.scans else list(self.config.phantoms.references)
+
+    def target(self, subject: str) -> str:
+        return self.config.measured.reference if subject in self.scans else self.config.phantoms.target
+
+    def learns(self, label: str) -> bool:
+        return self.denoisers[label].model is None and self.methods[label].learns
+
+    def uses_mr(self, subject: str, label: str) -> bool:
+        method, entry = self.methods[label], self.denoisers[label]
+        if entry.model:
+            return entry.model_uses_mr
+        if method.mr == "optional":
+            return self.has_mr(subject) and all(self.teachers(split, True) for split in ("train", "validation"))
+        return method.mr == "required"
+
+    def labels(self, subject: str) -> list[str]:
+        """Every reconstruction and, unless the subject is learned from, every denoiser that its images allow."""
+        usable = [label for label in self.denoisers if self.has_mr(subject) or not self.uses_mr(subject, label)]
+        return [*self.reconstructions, *(usable if subject in self.denoised else [])]
+
+    def training_counts(self, level: str) -> float:
+        counts = [self.counts(subject, level) for subject in self.teachers("train", False)]
+        return sum(counts) / len(counts)
+
+    def model(self, subject: str, level: str, label: str) -> ModelName:
+        """The model trained nearest to this image's counts. Phantoms are simulated at a further level if none is near."""
+        counts = max(self.counts(subject, level), 1.0)
+
+        def distance(candidate: str) -> float:
+            return abs(math.log(max(self.training_counts(candidate), 1.0) / counts))
+
+        available = self.config.measured.levels if self.learns_from_scans else self.config.phantoms.counts
+        nearest = min(available, key=distance, default=None)
+        if nearest is None or (not self.learns_from_scans and distance(nearest) > math.log(_SERVES)):
+            nearest = str(Level(3 * 10 ** min(max(round(math.log10(counts / 3)), 4), 8)))
+        zeroed = self.methods[label].mr == "optional" and not self.uses_mr(subject, label)
+        return ModelName(nearest, label, NO_MR if zeroed else "")
+
+    def resolved_config(self) -> dict[str, Any]:
+        """The config with every default filled in, and no path: those can hold a patient's name."""
+        return self.config.model_dump(mode="json", exclude={"scans", "results"}) | {
+            "reconstructions": {label: entry.spec | {"keep": entry.keep} for label, entry in self.reconstructions.items()},
+            "methods": {label: entry.spec for label, entry in self.denoisers.items()},
+        }

@@ -1,0 +1,90 @@
+"""What each job asks a scheduler for.
+
+The constants come from `benchmarks/stages.py` on one thread. A measured scan's grid is known only once its events
+are read, so its jobs are sized for the whole field of view.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from lowpet.methods import all_methods
+from lowpet.physics.scanner import MMR, MMR_VOXEL_MM
+from lowpet.study.plan import FRAMES, Plan
+
+_HEAD_MM = 260.0
+_START_MB, _START_S = 600, 60  # an interpreter with torch, and compiling kernels on a new node
+_SLOW_CORE = 4  # allows for a core this many times slower than the one measured
+_THREADS = {"simulate": 2, "histogram": 4, "frames": 8, "reconstruct": 4, "tune": 4, "train": 8, "denoise": 2}
+_GPU_RULES = ("reconstruct", "frames", "train", "tune", "denoise")
+
+
+class _Size(NamedTuple):
+    image_mb: float
+    sinogram_mb: float
+    iteration_s: float  # one forward and back projection
+
+
+class Needs:
+    """Snakemake resources by rule. Memory and time grow with each attempt."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    def threads(self, rule: str, cores: int | None) -> int:
+        """On a small machine, jobs side by side are quicker than threads: each spends seconds starting up."""
+        most = _THREADS[rule]
+        return most if cores is None or rule == "train" else max(min(most, cores // 2), 1)
+
+    def of(self, rule: str) -> dict[str, Callable[..., int]]:
+        def mem_mb(wildcards: Any, threads: int, attempt: int) -> int:
+            return math.ceil((_START_MB + 1.2 * self._use(rule, wildcards, threads)[0]) * attempt)
+
+        def runtime(wildcards: Any, threads: int, attempt: int) -> int:
+            seconds = _START_S + _SLOW_CORE * self._use(rule, wildcards, threads)[1] / threads**0.8
+            return math.ceil(seconds / 60) * 2 ** (attempt - 1)
+
+        def gpu(wildcards: Any) -> int:
+            return int(all_methods()[self._spec(wildcards.label)["method"]].uses_gpu)
+
+        return {"mem_mb": mem_mb, "runtime": runtime} | ({"gpu": gpu} if self._plan.gpus and rule in _GPU_RULES else {})
+
+    def _spec(self, label: str) -> dict[str, Any]:
+        return (self._plan.reconstructions.get(label) or self._plan.denoisers[label]).spec
+
+    def _size(self, measured: bool) -> _Size:
+        width_mm = 2 * MMR.field_radius_mm if measured else _HEAD_MM
+        across = width_mm / (self._plan.config.measured.voxel_mm if measured else MMR_VOXEL_MM)
+        rays = MMR.views * min(1.2 * width_mm / MMR_VOXEL_MM, MMR.radial_bins)
+        return _Size(4e-6 * across**2 * MMR.slices, 4e-6 * rays * MMR.planes, 7e-8 * rays * across)
+
+    def _use(self, rule: str, wildcards: Any, threads: int) -> tuple[float, float]:
+        """Megabytes, and seconds on one core."""
+        plan, subject, level = self._plan, wildcards.get("subject"), wildcards.get("level")
+        scan = plan.scans.get(subject)
+        image_mb, sinogram_mb, iteration_s = self._size(scan is not None if subject else plan.learns_from_scans)
+        frames = len(scan.frames) if scan and (level == FRAMES or rule == "sum_frames") else 1
+        spec = self._spec(wildcards.label) if wildcards.get("label") else {}
+        corrections = (7 * sinogram_mb, 10 + 10 * iteration_s + (scan.prompts / 2e7 if scan else 0))
+        updates = spec.get("iterations", 0) * spec.get("subsets", 1)
+        kept = len(plan.reconstructions[wildcards.label].keep) if rule == "reconstruct" else 0
+        em = (
+            5 * sinogram_mb + (spec.get("subsets", 1) + threads + 2 * kept + 8) * image_mb,
+            (spec.get("iterations", 0) + 4) * iteration_s + updates * image_mb / 2000,
+        )
+        if rule in ("simulate", "histogram"):
+            return corrections
+        if rule == "reconstruct":
+            return em
+        if rule == "frames":
+            return max(corrections[0], em[0]) + 2 * frames * image_mb, frames * (corrections[1] + em[1])
+        if rule in ("train", "tune"):
+            teachers = plan.teachers("train", False) + plan.teachers("validation", False)
+            examples = sum(len(plan.realisations(name, level)) for name in teachers)
+            voxels = spec["patch"] ** 3 * spec["batch"] if spec.get("patch") else image_mb / 4e-6
+            training_s = min(spec.get("steps", 0) * voxels * 2.5e-6, 60 * (spec.get("minutes") or math.inf) * threads)
+            return 20 * examples * image_mb + (1e-3 * voxels if rule == "train" else 0), training_s + examples * image_mb / 3
+        if rule in ("score", "figure"):
+            images = len(plan.labels(subject)), len(plan.realisations(subject, level))
+            return (sum(images) + 25) * image_mb, math.prod(images) * image_mb / 30
+        return 500 + (15 + 3 * frames) * image_mb, 5 + frames * image_mb / 4

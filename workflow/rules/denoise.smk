@@ -1,0 +1,90 @@
+"""Tuning filters, training networks, and using both."""
+
+
+def examples(w):
+    """By split: each realisation of each subject that this model learns from."""
+    method = PLAN.methods[w.label]
+    with_mr = method.mr != "unused" and w.variant != NO_MR
+    return {
+        split: [
+            {
+                "subject": subject,
+                "pets": [image(subject, w.level, number, name) for name in method.reconstructions],
+                "mr": of_subject(subject, "mr") if with_mr else None,
+                "target": reference_image(subject, PLAN.target(subject)),
+                "regions": of_subject(subject, "regions"),
+            }
+            for subject in (PLAN.teachers(split, with_mr) if split == "train" or method.validates else [])
+            for number in PLAN.realisations(subject, w.level)
+        ]
+        for split in ("train", "validation")
+    }
+
+
+def example_files(w):
+    listed = [example for split in examples(w).values() for example in split]
+    return sorted({path for e in listed for path in [*e["pets"], e["mr"], e["target"], e["regions"]] if path})
+
+
+def denoise_inputs(w):
+    files = {"pets": [image(w.subject, w.level, w.realisation, name) for name in PLAN.methods[w.label].reconstructions]}
+    if PLAN.uses_mr(w.subject, w.label):
+        files["mr"] = of_subject(w.subject, "mr")
+    if PLAN.learns(w.label):
+        files["model"] = MODEL.format(**PLAN.model(w.subject, w.level, w.label)._asdict())
+    elif PLAN.denoisers[w.label].model:
+        files["model"] = PLAN.denoisers[w.label].model
+    return files
+
+
+rule train:
+    input:
+        example_files,
+    output:
+        MODEL,
+    log:
+        LOG + "train/{level}/{label}{variant}.log",
+    wildcard_constraints:
+        label=one_of(label for label, method in PLAN.methods.items() if method.validates),
+    threads: NEEDS.threads("train", workflow.cores)
+    resources:
+        **NEEDS.of("train"),
+    params:
+        settings=lambda w: settings(
+            "fit",
+            method=PLAN.denoisers[w.label].spec,
+            seed=PLAN.seed("fit", w.level, w.label, w.variant),
+            **examples(w),
+        ),
+    script:
+        "../scripts/fit.py"
+
+
+use rule train as tune with:
+    log:
+        LOG + "tune/{level}/{label}{variant}.log",
+    wildcard_constraints:
+        label=one_of(label for label, method in PLAN.methods.items() if not method.validates),
+    threads: NEEDS.threads("tune", workflow.cores)
+    resources:
+        **NEEDS.of("tune"),
+
+
+rule denoise:
+    input:
+        unpack(denoise_inputs),
+    output:
+        **with_sidecar(IMAGE),
+    log:
+        LOG + "denoise/{subject}/{level}/{realisation}/{label}.log",
+    wildcard_constraints:
+        label=one_of(PLAN.denoisers),
+    threads: NEEDS.threads("denoise", workflow.cores)
+    resources:
+        **NEEDS.of("denoise"),
+    params:
+        settings=lambda w: settings(
+            "denoise", method=PLAN.denoisers[w.label].spec, files=PLAN.model_fingerprints.get(w.label)
+        ),
+    script:
+        "../scripts/denoise.py"

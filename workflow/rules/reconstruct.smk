@@ -1,0 +1,31 @@
+"""From counts to images. Nothing here knows whether a scan was simulated or measured."""
+
+
+rule reconstruct:
+    input:
+        COUNTS,
+    output:
+        **with_sidecar(IMAGE),
+    log:
+        LOG + "reconstruct/{subject}/{level}/{realisation}/{label}.log",
+    wildcard_constraints:
+        level=f"(?!{FRAMES}|{REALIGNED})[^/]+",
+        label=one_of(PLAN.reconstructions),
+    threads: NEEDS.threads("reconstruct", workflow.cores)
+    resources:
+        **NEEDS.of("reconstruct"),
+    params:
+        settings=lambda w: settings("reconstruct", method=PLAN.reconstructions[w.label].spec, keep=[]),
+    script:
+        "../scripts/reconstruct.py"
+
+
+use rule reconstruct as iterates with:
+    output:
+        **with_sidecar(IMAGE + ".iterates"),
+    log:
+        LOG + "iterates/{subject}/{level}/{realisation}/{label}.log",
+    params:
+        settings=lambda w: settings(
+            "reconstruct", method=PLAN.reconstructions[w.label].spec, keep=PLAN.reconstructions[w.label].keep
+        ),

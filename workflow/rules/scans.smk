@@ -1,0 +1,121 @@
+"""Measured scans: counts and corrections, frames, the MR and the brain."""
+
+
+def scan_files(w):
+    scan = PLAN.scans[w.subject]
+    return {"listmode": scan.listmode, "norm": scan.norm or [], "mu": scan.mu}
+
+
+def scan_settings(script, w, **values):
+    scan, measured = PLAN.scans[w.subject], PLAN.config.measured
+    options = {
+        "weight_kg": scan.weight_kg,
+        "voxel_mm": measured.voxel_mm,
+        "scatter": measured.scatter,
+        "calibration": measured.calibration_factor,
+    }
+    return settings(script, files=scan.files_fingerprint, options=options, **values)
+
+
+rule histogram:
+    input:
+        unpack(scan_files),
+    output:
+        COUNTS,
+    log:
+        LOG + "histogram/{subject}/{level}/{realisation}.log",
+    wildcard_constraints:
+        subject=SCAN,
+    threads: NEEDS.threads("histogram", workflow.cores)
+    resources:
+        **NEEDS.of("histogram"),
+    params:
+        settings=lambda w: scan_settings(
+            "histogram",
+            w,
+            window_s=[PLAN.scans[w.subject].start_s, PLAN.scans[w.subject].stop_s],
+            draw=PLAN.draw(w.subject, w.level, w.realisation),
+        ),
+    script:
+        "../scripts/histogram.py"
+
+
+rule frames:
+    input:
+        unpack(scan_files),
+    output:
+        **with_sidecar(IMAGE),
+    log:
+        LOG + "frames/{subject}/{level}/{realisation}/{label}.log",
+    wildcard_constraints:
+        level=FRAMES,
+        label=one_of(PLAN.reconstructions),
+    threads: NEEDS.threads("frames", workflow.cores)
+    resources:
+        **NEEDS.of("frames"),
+    params:
+        settings=lambda w: scan_settings(
+            "frames",
+            w,
+            frames_s=PLAN.scans[w.subject].frames,
+            realign_to=PLAN.config.measured.realign_to,
+            method=PLAN.reconstructions[w.label].spec,
+        ),
+    script:
+        "../scripts/frames.py"
+
+
+rule sum_frames:
+    input:
+        lambda w: image(w.subject, FRAMES, 1, w.label),
+    output:
+        **with_sidecar(IMAGE),
+    log:
+        LOG + "sum_frames/{subject}/{level}/{realisation}/{label}.log",
+    wildcard_constraints:
+        level=REALIGNED,
+        label=one_of(PLAN.reconstructions),
+    resources:
+        **NEEDS.of("sum_frames"),
+    params:
+        settings=settings("sum_frames"),
+    script:
+        "../scripts/sum_frames.py"
+
+
+rule register:
+    input:
+        mr=lambda w: PLAN.scans[w.subject].mr,
+        pet=lambda w: image(w.subject, REALIGNED if REALIGNED in PLAN.whole_levels(w.subject) else FULL, 1, "plain"),
+    output:
+        **with_sidecar(SUBJECT + "mr"),
+        overlay=report(SUBJECT + "mr.png", caption="../report/overlay.rst", category="Registration"),
+    log:
+        LOG + "register/{subject}.log",
+    wildcard_constraints:
+        subject=SCAN,
+    resources:
+        **NEEDS.of("register"),
+    params:
+        settings=lambda w: settings(
+            "register", files=PLAN.scans[w.subject].mr_fingerprint, align=PLAN.config.measured.register_mr
+        ),
+    script:
+        "../scripts/register.py"
+
+
+rule brain:
+    input:
+        lambda w: reference_image(w.subject, PLAN.target(w.subject)),
+    output:
+        **with_sidecar(SUBJECT + "regions"),
+    log:
+        LOG + "brain/{subject}.log",
+    wildcard_constraints:
+        subject=SCAN,
+    resources:
+        **NEEDS.of("brain"),
+    params:
+        settings=settings("brain"),
+    script:
+        "../scripts/brain.py"

@@ -1,0 +1,25 @@
+"""Draw the methods side by side."""
+
+from pathlib import Path
+
+from snakemake.script import snakemake
+
+import pandas as pd
+
+from lowpet.evaluate.figures import side_by_side
+from lowpet.io.images import read_image
+from lowpet.io.outputs import write_figure
+from lowpet.study.job import job
+
+with job(snakemake) as settings:
+    files, titles, regions = snakemake.input, dict(zip(settings.labels, settings.labels, strict=True)), None
+    columns = {}
+    if files.get("scores"):
+        scores = pd.read_csv(files.scores, dtype={"method": str}, keep_default_na=False)
+        for row in scores[scores.region == "brain"].drop_duplicates("method").itertuples():
+            titles[row.method] += f"\nbrain NRMSE {row.nrmse_percent:.1f} %"
+        columns[f"reference:\n{scores.reference[0]}"] = read_image(Path(files.reference))
+        regions = read_image(Path(files.regions)).data
+    columns |= {title: read_image(Path(path), constant=True) for title, path in zip(titles.values(), files.images, strict=True)}
+    mr = read_image(Path(files.mr)) if files.get("mr") else None
+    write_figure(side_by_side(", ".join(snakemake.wildcards), columns, mr, regions), Path(snakemake.output[0]))

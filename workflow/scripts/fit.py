@@ -1,0 +1,38 @@
+"""Tune a filter or train a network."""
+
+from pathlib import Path
+
+from snakemake.script import snakemake
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from lowpet.evaluate.metrics import scored_brain
+from lowpet.image.volume import Volume
+from lowpet.io.images import read_image
+from lowpet.io.models import write_model
+from lowpet.methods import make_method
+from lowpet.methods._denoiser import Denoiser, Example, Inputs
+from lowpet.study.job import job, job_device
+
+
+@cache
+def read(path: str) -> Volume:
+    return read_image(Path(path))
+
+
+def example(files: dict[str, Any]) -> Example:
+    inputs = Inputs(tuple(map(read, files["pets"])), read(files["mr"]) if files["mr"] else None)
+    return Example(files["subject"], inputs, read(files["target"]).data, scored_brain(read(files["regions"]).data))
+
+
+with job(snakemake) as settings:
+    method, path = make_method(Denoiser, settings.method), Path(snakemake.output[0])
+    train, validation = list(map(example, settings.train)), list(map(example, settings.validation))
+    checkpoint = path.with_suffix(".checkpoint")  # not an output, or Snakemake would delete it when a job is cut off
+    model = method.fit(train, validation, settings.seed, job_device(snakemake), checkpoint)
+    write_model(replace(model, counts=float(np.mean([each.inputs.pets[0].facts["Prompts"] for each in train]))), path)
+    checkpoint.unlink(missing_ok=True)

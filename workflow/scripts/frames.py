@@ -1,0 +1,19 @@
+"""Reconstruct a measured scan's frames as a 4D image."""
+
+from pathlib import Path
+
+from snakemake.script import snakemake
+
+from lowpet.io.images import write_image
+from lowpet.io.scans import open_scan
+from lowpet.methods import make_method
+from lowpet.methods._reconstruction import Reconstruction
+from lowpet.recon.frames import reconstruct_frames
+from lowpet.study.job import job, job_device
+
+with job(snakemake) as settings:
+    files, method, device = snakemake.input, make_method(Reconstruction, settings.method), job_device(snakemake)
+    scan = open_scan(files.listmode, files.norm, files.mu, **settings.options)
+    frames = [scan.listmode.frame(*window) for window in settings.frames_s]
+    series = reconstruct_frames(scan, frames, lambda each: method.run(each, device)[0], settings.realign_to)
+    write_image(series, Path(snakemake.output.image))

@@ -1,0 +1,18 @@
+"""Make one simulated head."""
+
+from pathlib import Path
+
+from snakemake.script import snakemake
+
+import numpy as np
+
+from lowpet.io.images import write_image
+from lowpet.simulate.anatomy import warped_mni152
+from lowpet.simulate.phantom import make_phantom
+from lowpet.study.job import job
+
+with job(snakemake) as settings:
+    rng = np.random.default_rng(settings.seed)
+    phantom = make_phantom(warped_mni152(rng), rng, settings.hot_lesions, settings.cold_lesions)
+    for name, volume in {"truth": phantom.pet, "mr": phantom.t1, "mu": phantom.mu, "regions": phantom.regions}.items():
+        write_image(volume, Path(snakemake.output[name]))

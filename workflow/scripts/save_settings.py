@@ -1,0 +1,13 @@
+"""Keep the resolved settings with the results."""
+
+from pathlib import Path
+
+from snakemake.script import snakemake
+
+import json
+
+from lowpet.atomic import atomic
+from lowpet.study.job import job
+
+with job(snakemake) as settings, atomic(Path(snakemake.output[0])) as partial:
+    partial.write_text(json.dumps(settings.resolved, indent=1) + "\n")

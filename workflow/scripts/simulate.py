@@ -1,0 +1,15 @@
+"""Simulate one noisy scan of a phantom."""
+
+from pathlib import Path
+
+from snakemake.script import snakemake
+
+from lowpet.io.acquisitions import write_acquisition
+from lowpet.io.images import read_image
+from lowpet.simulate.poisson import expected_scan, realisation
+from lowpet.study.job import job
+
+with job(snakemake) as settings:
+    truth, mu = read_image(Path(snakemake.input.truth)), read_image(Path(snakemake.input.mu))
+    expected = expected_scan(truth, mu, settings.counts, settings.reduce)
+    write_acquisition(realisation(expected, settings.seed), Path(snakemake.output[0]))

@@ -1,0 +1,12 @@
+"""Sum realigned frames."""
+
+from pathlib import Path
+
+from snakemake.script import snakemake
+
+from lowpet.io.images import read_image, write_image
+from lowpet.recon.frames import summed
+from lowpet.study.job import job
+
+with job(snakemake):
+    write_image(summed(read_image(Path(snakemake.input[0]), series=True)), Path(snakemake.output.image))
