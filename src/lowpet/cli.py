@@ -66,7 +66,9 @@ def run(snakemake_options: tuple[str, ...]) -> None:
     """Run the study in this folder. Options go to Snakemake."""
     from lowpet.study.bundle import ROOT
 
-    os.execv(sys.executable, [sys.executable, "-m", "snakemake", "--snakefile", str(ROOT / "Snakefile"), *snakemake_options])
+    os.execv(
+        sys.executable, [sys.executable, "-m", "snakemake", "--snakefile", str(ROOT / "Snakefile"), *snakemake_options]
+    )
 
 
 @main.command()
@@ -171,7 +173,9 @@ def recon(
         _guard(path, listmode, norm, *mu)
     method = make_method(Reconstruction, {key: value for key, value in spec.items() if value is not None})
     windows, where = parse_frames(frames) if frames else [(start, stop)], choose_device(device)
-    scan = open_scan(listmode, norm, mu, weight_kg=weight_kg, voxel_mm=voxel_mm, scatter=scatter, calibration=calibration_factor)
+    scan = open_scan(
+        listmode, norm, mu, weight_kg=weight_kg, voxel_mm=voxel_mm, scatter=scatter, calibration=calibration_factor
+    )
     with about(listmode):
         parts = [scan.listmode.frame(*window) for window in windows]
         if suv and scan.suv_factor is None:
@@ -209,10 +213,16 @@ def register(mr: Path, pet: Path, output: Path) -> None:
 @click.argument("pet", type=FILE)
 @click.option("--mr", type=FILE, help="A T1 image on any grid, placed by its affine.")
 @click.option("--register", "align", is_flag=True, help="Align the MR with the PET first.")
-@click.option("--method", "name", help="See 'lowpet methods'.  [default: the model's; else nlm with --mr, gaussian without]")
+@click.option(
+    "--method", "name", help="See 'lowpet methods'.  [default: the model's; else nlm with --mr, gaussian without]"
+)
 @click.option("--model", "model_file", type=FILE, help="A .safetensors file from a study's models folder.")
-@click.option("--psf-pet", type=FILE, help="The scan's reconstruction with resolution modelling, for methods that take both.")
-@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="A setting of the method, such as fwhm_mm=6.")
+@click.option(
+    "--psf-pet", type=FILE, help="The scan's reconstruction with resolution modelling, for methods that take both."
+)
+@click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="A setting of the method, such as fwhm_mm=6."
+)
 @_device
 @_output
 def denoise(
@@ -243,7 +253,9 @@ def denoise(
     if model_file:
         model = read_model(model_file)
         if settings or (name or model.method.name).lower() != model.method.name:
-            raise InputError(f"{model_file}: is a {model.method.name} with settings of its own; drop --method and --set")
+            raise InputError(
+                f"{model_file}: is a {model.method.name} with settings of its own; drop --method and --set"
+            )
     else:
         spec = {key.strip(): yaml.safe_load(value) for key, _, value in (text.partition("=") for text in settings)}
         model = make_method(Denoiser, {"method": name or ("nlm" if mr else "gaussian")} | spec).untrained()
@@ -253,7 +265,9 @@ def denoise(
         if guide and align:
             transform = register(guide, pets[0].mean_frame()).moving_to_fixed
             guide, facts = guide.moved(transform), {"MovingToFixedRAS": transform.tolist()}
-        image = denoising.denoise(pets, guide, model, choose_device(device if model.method.uses_gpu or device == "cuda" else "cpu"))
+        image = denoising.denoise(
+            pets, guide, model, choose_device(device if model.method.uses_gpu or device == "cuda" else "cpu")
+        )
     write_image(image.with_facts(**facts), output)
 
 
@@ -265,12 +279,19 @@ def methods(as_json: bool) -> None:
 
     defaults = [kind() for kind in all_methods().values()]
     rows = [
-        {"name": each.name, "reference": each.reference, "parameters": each.parameter_count(), "settings": each.model_dump(mode="json")}
+        {
+            "name": each.name,
+            "reference": each.reference,
+            "parameters": each.parameter_count(),
+            "settings": each.model_dump(mode="json"),
+        }
         for each in defaults
     ]
     if as_json:
         click.echo(json.dumps(rows, indent=1))
         return
     for row in rows:
-        click.echo(f"{row['name']}: {row['reference']}" + (f"; {row['parameters']:,} parameters" if row["parameters"] else ""))
+        click.echo(
+            f"{row['name']}: {row['reference']}" + (f"; {row['parameters']:,} parameters" if row["parameters"] else "")
+        )
         click.echo("    " + ", ".join(f"{key}={json.dumps(value)}" for key, value in row["settings"].items()))

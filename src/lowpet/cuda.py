@@ -40,13 +40,19 @@ class Cuda:
         self._driver, self._capability = driver, card.compute_capability()
         self._kernels: dict[tuple[Path, str], Any] = {}
 
-    def launch(self, source: Path, name: str, blocks: tuple[int, ...], threads: int, *arguments: Tensor | float) -> None:
+    def launch(
+        self, source: Path, name: str, blocks: tuple[int, ...], threads: int, *arguments: Tensor | float
+    ) -> None:
         """A tensor is passed as a pointer, an int as `int` and a float as `float`."""
         if (source, name) not in self._kernels:
             module = self._driver.module_from_buffer(compile_cuda(source, self._capability))
             self._kernels[source, name] = module.get_function(name)
         values = [
-            np.uintp(value.data_ptr()) if isinstance(value, Tensor) else np.float32(value) if isinstance(value, float) else np.int32(value)
+            np.uintp(value.data_ptr())
+            if isinstance(value, Tensor)
+            else np.float32(value)
+            if isinstance(value, float)
+            else np.int32(value)
             for value in arguments
         ]
         self._kernels[source, name](*values, block=(threads, 1, 1), grid=tuple(map(int, (*blocks, 1, 1)[:3])))

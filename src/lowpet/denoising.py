@@ -29,9 +29,13 @@ def denoise(pets: Sequence[Volume], mr: Volume | None, model: Model, device: Dev
     if len(pets) not in (1, len(method.reconstructions)):
         raise InputError(f"{method.name} takes {len(method.reconstructions)} reconstruction, not {len(pets)}")
     if len(pets) < len(method.reconstructions) and not getattr(method, "single_image_share", 0):
-        raise InputError(f"this {method.name} was trained only on pairs of reconstructions; give the second with --psf-pet")
+        raise InputError(
+            f"this {method.name} was trained only on pairs of reconstructions; give the second with --psf-pet"
+        )
     if model.uses_mr and mr is None:
-        raise InputError(f"this {method.name} needs an MR image; give one with --mr, or use a method or model without MR")
+        raise InputError(
+            f"this {method.name} needs an MR image; give one with --mr, or use a method or model without MR"
+        )
     if mr is not None and not model.uses_mr:
         log.warning("this %s does not use the MR image", method.name)
         mr = None
@@ -50,7 +54,9 @@ def denoise(pets: Sequence[Volume], mr: Volume | None, model: Model, device: Dev
         "training_steps": model.training.get("steps"),
         "still_improving": model.training.get("still_improving"),
     }
-    return pet.with_data(out.reshape(pet.data.shape)).with_facts(Denoising=record, DenoisingDevice=method.runs_on(device))
+    return pet.with_data(out.reshape(pet.data.shape)).with_facts(
+        Denoising=record, DenoisingDevice=method.runs_on(device)
+    )
 
 
 def _denoise_frame(pets: Sequence[Volume], mr: Volume | None, model: Model, device: Device) -> np.ndarray:
@@ -58,9 +64,13 @@ def _denoise_frame(pets: Sequence[Volume], mr: Volume | None, model: Model, devi
     if model.voxel_mm and not np.allclose(working[0].voxel_mm, model.voxel_mm, rtol=_VOXEL_TOLERANCE):
         working = [rescale(pet, np.array(model.voxel_mm)) for pet in working]
     if mr is not None:
-        covered = resample_like(mr.with_data(np.ones(mr.shape, np.float32)), working[0]).data[foreground(working[0])].mean()
+        covered = (
+            resample_like(mr.with_data(np.ones(mr.shape, np.float32)), working[0]).data[foreground(working[0])].mean()
+        )
         if covered < 0.05:
-            raise InputError("the MR image does not cover the PET's uptake; check that they belong together, or register them")
+            raise InputError(
+                "the MR image does not cover the PET's uptake; check that they belong together, or register them"
+            )
         if covered < 0.8:
             log.warning("the MR image covers only %.0f %% of the PET's uptake; the rest has no guidance", 100 * covered)
         mr = resample_like(mr, working[0])

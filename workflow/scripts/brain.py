@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from snakemake.script import snakemake
-
 import numpy as np
 
 from lowpet.image.masks import brain_from_pet

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from snakemake.script import snakemake
-
 from lowpet.denoising import denoise
 from lowpet.io.images import read_image, write_image
 from lowpet.io.models import read_model

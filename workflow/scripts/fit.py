@@ -1,11 +1,8 @@
 """Tune a filter or train a network."""
 
-from pathlib import Path
-
-from snakemake.script import snakemake
-
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np

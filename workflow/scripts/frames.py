@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from snakemake.script import snakemake
-
 from lowpet.io.images import write_image
 from lowpet.io.scans import open_scan
 from lowpet.methods import make_method

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from snakemake.script import snakemake
-
 from lowpet.io.acquisitions import write_acquisition
 from lowpet.io.scans import open_scan
 from lowpet.physics.histogram import tally

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from snakemake.script import snakemake
-
 import pandas as pd
 
 from lowpet.io.outputs import write_table

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from snakemake.script import snakemake
-
 import numpy as np
 
 from lowpet.io.images import write_image

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from snakemake.script import snakemake
-
 from lowpet.evaluate.figures import overlay
 from lowpet.image.registration import registered
 from lowpet.image.resample import resample_like

@@ -1,10 +1,7 @@
 """Keep the resolved settings with the results."""
 
-from pathlib import Path
-
-from snakemake.script import snakemake
-
 import json
+from pathlib import Path
 
 from lowpet.atomic import atomic
 from lowpet.study.job import job

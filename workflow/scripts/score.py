@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from snakemake.script import snakemake
-
 import pandas as pd
 
 from lowpet.evaluate.table import method_rows
@@ -14,7 +12,9 @@ from lowpet.study.job import job
 with job(snakemake) as settings:
     files, subject, level = snakemake.input, snakemake.wildcards.subject, snakemake.wildcards.level
     regions, each = read_image(Path(files.regions)).data, len(files.images) // len(settings.labels)
-    references = {kind: read_image(Path(path)) for kind, path in zip(settings.references, files.references, strict=True)}
+    references = {
+        kind: read_image(Path(path)) for kind, path in zip(settings.references, files.references, strict=True)
+    }
     rows = {}
     for index, label in enumerate(settings.labels):
         images = [read_image(Path(path), constant=True) for path in files.images[index * each : (index + 1) * each]]

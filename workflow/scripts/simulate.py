@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from snakemake.script import snakemake
-
 from lowpet.io.acquisitions import write_acquisition
 from lowpet.io.images import read_image
 from lowpet.simulate.poisson import expected_scan, realisation

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from snakemake.script import snakemake
-
 from lowpet.io.images import read_image, write_image
 from lowpet.recon.frames import summed
 from lowpet.study.job import job

@@ -39,7 +39,9 @@ def _show(axes: Axes, cut: tuple[np.ndarray, float], colours: str, top: float) -
     return axes.imshow(cut[0], colours, aspect=cut[1], origin="lower", vmin=0, vmax=top, interpolation="nearest")
 
 
-def side_by_side(title: str, images: dict[str, Volume], mr: Volume | None = None, regions: np.ndarray | None = None) -> Figure:
+def side_by_side(
+    title: str, images: dict[str, Volume], mr: Volume | None = None, regions: np.ndarray | None = None
+) -> Figure:
     """A column for each image, on the first one's colour scale, through the largest hot lesion if there is one."""
     first = next(iter(images.values()))
     cuts = _Cuts(first.with_data(smooth(first.data, 6.0, first.voxel_mm)), regions)

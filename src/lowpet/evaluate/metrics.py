@@ -16,7 +16,11 @@ _SSIM_FWHM_MM = 4.5
 
 def region_masks(regions: np.ndarray) -> dict[str, np.ndarray]:
     """The ungrown regions that the image has."""
-    masks = {"brain": regions != Region.OUTSIDE, "hot lesions": regions == Region.HOT, "cold lesions": regions == Region.COLD}
+    masks = {
+        "brain": regions != Region.OUTSIDE,
+        "hot lesions": regions == Region.HOT,
+        "cold lesions": regions == Region.COLD,
+    }
     return {name: mask for name, mask in masks.items() if mask.any()}
 
 
@@ -39,15 +43,28 @@ def score(realisations: Iterable[np.ndarray], reference: Volume, regions: np.nda
     Errors are taken over the region grown by two voxels. Recovery is the mean in the ungrown region over the
     reference's.
     """
-    errors, squares, similarity, count = np.zeros(reference.shape), np.zeros(reference.shape), np.zeros(reference.shape), 0
+    errors, squares, similarity, count = (
+        np.zeros(reference.shape),
+        np.zeros(reference.shape),
+        np.zeros(reference.shape),
+        0,
+    )
     for image in realisations:
         error = image.astype(float) - reference.data
-        errors, squares, similarity, count = errors + error, squares + error**2, similarity + ssim_map(image, reference), count + 1
+        errors, squares, similarity, count = (
+            errors + error,
+            squares + error**2,
+            similarity + ssim_map(image, reference),
+            count + 1,
+        )
     rows = []
     for name, mask in region_masks(regions).items():
         grown = grow(mask, _GROWTH_VOXELS)
         energy = np.sum(reference.data[grown].astype(float) ** 2)
-        bias_squared, error_squared = np.sum((errors[grown] / count) ** 2) / energy, squares[grown].sum() / count / energy
+        bias_squared, error_squared = (
+            np.sum((errors[grown] / count) ** 2) / energy,
+            squares[grown].sum() / count / energy,
+        )
         rows.append(
             {
                 "region": name,

@@ -14,6 +14,9 @@ _THREADS = 256
 
 def filter_on_card(image: Tensor, guide: Tensor, radius: np.ndarray, cuda: Cuda) -> Tensor:
     """Weights are exp(-(guide difference)^2), over a box with these half-widths."""
-    pixels, out = torch.stack([image, guide], dim=-1).float().contiguous(), torch.empty(image.shape, device=image.device)
+    pixels, out = (
+        torch.stack([image, guide], dim=-1).float().contiguous(),
+        torch.empty(image.shape, device=image.device),
+    )
     cuda.launch(_SOURCE, "guided_means", (-(-out.numel() // _THREADS),), _THREADS, pixels, out, *image.shape, *radius)
     return out

@@ -51,7 +51,9 @@ def _filter(image: np.ndarray, guide: np.ndarray, inside: np.ndarray, radius: np
                 out[x, y, z] = slab[y + radius[1], z + radius[2]]
 
 
-def guided_means(image: np.ndarray, guide: np.ndarray, omega: float, width: int | np.ndarray, device: Device = CPU) -> np.ndarray:
+def guided_means(
+    image: np.ndarray, guide: np.ndarray, omega: float, width: int | np.ndarray, device: Device = CPU
+) -> np.ndarray:
     """out[j] = sum(w * image) / sum(w) over a box of odd `width` around j, cut at the edges.
 
     w[i] = exp(-(guide[i] - guide[j])^2 / (2 omega^2)), so `omega` is in the guide's units.

@@ -3,12 +3,13 @@
 Powell's method maximises the normalised mutual information of a smoothed joint histogram, from coarse to fine.
 """
 
+import logging
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit, prange
-from scipy import ndimage, optimize
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from lowpet.errors import InputError
@@ -17,9 +18,18 @@ from lowpet.image.masks import foreground
 from lowpet.image.resample import resample_like, rescale, trilinear, within
 from lowpet.image.volume import Volume
 
+log = logging.getLogger(__name__)
+
 _BINS, _BIN_SIGMA = 48, 1.0
 _LEVER_MM = 60.0  # rotations are measured as arcs at this radius, so that all six parameters are alike
 _PARTS = 8  # histograms summed in a fixed order, so that the result does not depend on the threads
+_LEAST_OVERLAP = 0.15
+_MOST_ROUNDS = 20
+
+# A true alignment is a sharp peak: moving _PROBE_MM away loses 12 % (at 300,000 counts) to 35 % of the shared
+# information. The best fit of another head, or of the right one turned over, loses 6 % or less.
+_PROBE_MM, _LEAST_DROP, _LEAST_NMI = 5.0, 0.08, 1.015
+_ALREADY_MM = 8.0
 
 
 class _Level(NamedTuple):
@@ -30,7 +40,11 @@ class _Level(NamedTuple):
     tolerance_mm: float
 
 
-_LEVELS = (_Level(4.0, 12.0, 10.0, 4_000, 0.3), _Level(2.0, 7.0, 5.0, 20_000, 0.1), _Level(1.5, 4.0, 4.0, 150_000, 0.02))
+_LEVELS = (
+    _Level(4.0, 12.0, 10.0, 4_000, 0.3),
+    _Level(2.0, 7.0, 5.0, 20_000, 0.1),
+    _Level(1.5, 6.0, 4.0, 150_000, 0.02),
+)
 
 
 @njit(cache=True, fastmath=True, parallel=True)
@@ -60,8 +74,12 @@ def _in_bins(values: np.ndarray) -> np.ndarray:
     return np.clip((values - low) * ((_BINS - 1) / max(high - low, 1e-30)), 0, _BINS - 1).astype(np.float32)
 
 
+def _at_least(volume: Volume, voxel_mm: float) -> Volume:
+    return rescale(volume, np.maximum(volume.voxel_mm, voxel_mm))
+
+
 def _smoothed(volume: Volume, voxel_mm: float, fwhm_mm: float) -> Volume:
-    coarse = rescale(volume, np.maximum(volume.voxel_mm, voxel_mm))
+    coarse = _at_least(volume, voxel_mm)
     return coarse.with_data(smooth(coarse.data, fwhm_mm, coarse.voxel_mm))
 
 
@@ -134,10 +152,6 @@ class _Similarity:
         return (vertex, there) if (there := self(vertex)) > value else (pose, value)
 
 
-_LEAST_OVERLAP = 0.15
-_MOST_ROUNDS = 20
-
-
 @dataclass(frozen=True, eq=False)
 class Registration:
     moving_to_fixed: np.ndarray  # 4x4, between world coordinates
@@ -145,7 +159,7 @@ class Registration:
 
 
 def _centre_mm(volume: Volume) -> np.ndarray:
-    coarse = rescale(volume, np.maximum(volume.voxel_mm, 6.0))
+    coarse = _at_least(volume, 6.0)
     return coarse.world_mm(np.argwhere(coarse.data >= coarse.data.mean()).mean(axis=0))
 
 
@@ -158,20 +172,35 @@ def register(moving: Volume, fixed: Volume, *, moving_is_pet: bool = False) -> R
     for volume in (moving, fixed):
         if np.ptp(volume.data) == 0:
             raise InputError("cannot align: an image is uniform; a frame may have too few counts")
-    coarse = rescale(fixed, np.maximum(fixed.voxel_mm, 4.0))
+    coarse = _at_least(fixed, 4.0)
     region = coarse.with_data(ndimage.binary_dilation(foreground(coarse), iterations=3))
+    moving, fixed = (_at_least(volume, _LEVELS[-1].voxel_mm) for volume in (moving, fixed))
     rough, middle, fine = (_Similarity(moving, fixed, region, level, moving_is_pet) for level in _LEVELS)
 
     starts = [np.zeros(6), np.append(_centre_mm(moving) - rough.centre_mm, np.zeros(3))]
     pose = max((middle.best_near(rough.best_near(start)) for start in starts), key=middle)
     pose = fine.best_near(pose)
-    global DEBUG
-    DEBUG = rough, middle, fine, pose
-    return Registration(np.linalg.inv(fine.fixed_to_moving(pose)), fine(pose))
+    nmi = fine(pose)
+    nearby = np.mean([fine(pose + _PROBE_MM * direction) for direction in (*np.eye(6), *-np.eye(6))])
+    if nmi > _LEAST_NMI and nmi - nearby > _LEAST_DROP * (nmi - 1):
+        return Registration(np.linalg.inv(fine.fixed_to_moving(pose)), nmi)
+    if nmi > _LEAST_NMI and np.linalg.norm(pose) < _ALREADY_MM:
+        log.warning(
+            "the images share too little detail to improve on the alignment that their affines give, so it was kept"
+        )
+        return Registration(np.eye(4), fine(np.zeros(6)))
+    raise InputError(
+        f"cannot align: no position stands out (normalised mutual information {nmi:.3f}). Check that the images show "
+        "the same head, that their orientations are right within 45 degrees, and that the PET has enough counts"
+    )
 
 
 def registered(moving: Volume, fixed: Volume) -> Volume:
     """An MR image aligned with a PET image, and on its grid."""
     found = register(moving, fixed)
-    facts = {"MovingToFixedRAS": found.moving_to_fixed.tolist(), "NormalisedMutualInformation": found.nmi, "Device": "cpu"}
+    facts = {
+        "MovingToFixedRAS": found.moving_to_fixed.tolist(),
+        "NormalisedMutualInformation": found.nmi,
+        "Device": "cpu",
+    }
     return Volume(resample_like(moving.moved(found.moving_to_fixed), fixed).data, fixed.affine, facts)

@@ -57,9 +57,11 @@ def resample(source: Volume, shape: tuple[int, ...], affine: np.ndarray, *, boxe
 
     The source is interpolated linearly or, with `boxes`, taken as uniform within each of its voxels.
     """
-    data = np.require(source.data, np.float32, ["C", "W"])
     if source.shape == tuple(shape) and np.allclose(source.affine, affine, atol=1e-3):
-        return Volume(data, affine, source.facts)
+        return Volume(np.require(source.data, np.float32, ["C", "W"]), affine, source.facts)
+    if not source.data.flags.c_contiguous:  # as NIfTI stores it: reversing the axes saves a slow copy
+        source = Volume(source.data.T, source.affine[:, [2, 1, 0, 3]], source.facts)
+    data = np.require(source.data, np.float32, ["C", "W"])
     to_source = np.linalg.inv(source.affine) @ affine
     points = np.maximum(np.round(np.linalg.norm(to_source[:3, :3], axis=0)) + boxes, 3 if boxes else 1).astype(int)
     inside = np.stack(np.meshgrid(*((np.arange(n) + 0.5) / n - 0.5 for n in points)), axis=-1).reshape(-1, 3)

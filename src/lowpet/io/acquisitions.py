@@ -9,11 +9,11 @@ import zstandard
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from lowpet.errors import InputError
 from lowpet.atomic import atomic
+from lowpet.errors import InputError
 from lowpet.physics.acquisition import Acquisition
-from lowpet.physics.geometry import Geometry
 from lowpet.physics.attenuation import MuMap
+from lowpet.physics.geometry import Geometry
 from lowpet.physics.grid import Grid
 from lowpet.physics.norm import Norm
 from lowpet.physics.scanner import Scanner
@@ -52,7 +52,9 @@ def read_acquisition(path: Path) -> Acquisition:
         arrays = load(zstandard.decompress(path.read_bytes()))
         description = json.loads(arrays["description"].tobytes())
     except (zstandard.ZstdError, SafetensorError, KeyError):
-        raise InputError(f"{path}: not a whole lowpet acquisition; delete it, and the workflow makes it again") from None
+        raise InputError(
+            f"{path}: not a whole lowpet acquisition; delete it, and the workflow makes it again"
+        ) from None
     if description["format"] != ACQUISITION_FORMAT:
         raise InputError(f"{path}: has format {description['format']}, not {ACQUISITION_FORMAT}; upgrade lowpet")
     fields = description["scanner"]

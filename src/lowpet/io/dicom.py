@@ -41,7 +41,9 @@ def _slices(path: Path) -> list[pydicom.Dataset]:
         own = pydicom.dcmread(path, stop_before_pixels=True).get("SeriesInstanceUID", "")
         series = {uid: members for uid, members in series.items() if uid == own}
     if len(series) != 1:
-        raise InputError(f"holds {len(series)} DICOM image series, not one; give the series' own folder or one of its files")
+        raise InputError(
+            f"holds {len(series)} DICOM image series, not one; give the series' own folder or one of its files"
+        )
     return [pydicom.dcmread(file) for file in series.popitem()[1].values()]
 
 
@@ -50,11 +52,15 @@ def _stack(slices: list[pydicom.Dataset]) -> Volume:
     if int(first.get("NumberOfFrames") or 1) > 1 or "ImagePositionPatient" not in first:
         raise InputError("is multi-frame DICOM or has no slice positions; convert it to NIfTI")
     row, column = np.array(first.ImageOrientationPatient, float).reshape(2, 3)
-    if not all(np.allclose(np.array(part.ImageOrientationPatient, float), [*row, *column], atol=1e-3) for part in slices):
+    if not all(
+        np.allclose(np.array(part.ImageOrientationPatient, float), [*row, *column], atol=1e-3) for part in slices
+    ):
         raise InputError("its slices are not parallel; give a series of one volume")
     normal = np.cross(row, column)
     by_height: dict[float, list[pydicom.Dataset]] = {}
-    for part in sorted(slices, key=lambda part: (float(part.get("FrameReferenceTime") or 0), int(part.get("InstanceNumber") or 0))):
+    for part in sorted(
+        slices, key=lambda part: (float(part.get("FrameReferenceTime") or 0), int(part.get("InstanceNumber") or 0))
+    ):
         by_height.setdefault(round(float(normal @ np.array(part.ImagePositionPatient, float)), 2), []).append(part)
     stacks = [by_height[height] for height in sorted(by_height)]
     corners_mm = np.array([stack[0].ImagePositionPatient for stack in stacks], float)

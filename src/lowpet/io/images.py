@@ -9,9 +9,9 @@ import nibabel as nib
 import numpy as np
 
 from lowpet import __version__
+from lowpet.atomic import atomic
 from lowpet.errors import InputError
 from lowpet.image.volume import Volume
-from lowpet.atomic import atomic
 from lowpet.io.interfile import Header
 
 SIDECAR_FORMAT = 1
@@ -71,14 +71,21 @@ def _read_nifti(path: Path) -> Volume:
         data = image.get_fdata(dtype=np.float32)
     except InputError:
         raise
-    except (nib.filebasedimages.ImageFileError, nib.spatialimages.HeaderDataError, EOFError, OSError, ValueError, zlib.error):
+    except (
+        nib.filebasedimages.ImageFileError,
+        nib.spatialimages.HeaderDataError,
+        EOFError,
+        OSError,
+        ValueError,
+        zlib.error,
+    ):
         raise InputError(f"{path}: not a whole NIfTI image; it is damaged or cut off") from None
     if not (image.header["sform_code"] or image.header["qform_code"]):
         raise InputError(f"{path}: its header gives no position (sform and qform codes are 0); export it with one")
     while data.ndim > 3 and data.shape[-1] == 1:
         data = data[..., 0]
     to_mm = _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
-    return Volume(np.ascontiguousarray(data), np.diag([to_mm] * 3 + [1]) @ image.affine, read_sidecar(path))
+    return Volume(data, np.diag([to_mm] * 3 + [1]) @ image.affine, read_sidecar(path))
 
 
 def read_image(path: Path, *, series: bool = False, constant: bool = False) -> Volume:
@@ -119,7 +126,9 @@ def checked(volume: Volume, path: Path, *, series: bool = False, constant: bool 
 
 def write_image(volume: Volume, path: Path) -> None:
     """Write the sidecar, then the image: an image that exists is whole and has its sidecar."""
-    image = nib.Nifti1Image(volume.data if volume.data.dtype == np.uint8 else volume.data.astype(np.float32), volume.affine)
+    image = nib.Nifti1Image(
+        volume.data if volume.data.dtype == np.uint8 else volume.data.astype(np.float32), volume.affine
+    )
     image.set_sform(volume.affine, "scanner")
     image.set_qform(volume.affine, "scanner")
     image.header.set_xyzt_units("mm", "sec")

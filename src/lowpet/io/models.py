@@ -48,4 +48,6 @@ def read_model(path: Path) -> Model:
                 training=description["training"],
             )
     except (SafetensorError, json.JSONDecodeError, KeyError, TypeError):
-        raise InputError(f"{path}: not a whole lowpet model; give a .safetensors file from a study's models folder") from None
+        raise InputError(
+            f"{path}: not a whole lowpet model; give a .safetensors file from a study's models folder"
+        ) from None

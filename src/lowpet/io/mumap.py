@@ -40,7 +40,11 @@ def _mu_from_hounsfield(hounsfield: np.ndarray) -> np.ndarray:
 def _typical(values: np.ndarray) -> float:
     """The value of the bulk of the matter: the median weighted by value, which air and its noise do not move."""
     levels = np.sort(values[values > 0])
-    return float(levels[np.searchsorted(np.cumsum(levels, dtype=float), levels.sum(dtype=float) / 2)]) if levels.size else 0.0
+    return (
+        float(levels[np.searchsorted(np.cumsum(levels, dtype=float), levels.sum(dtype=float) / 2)])
+        if levels.size
+        else 0.0
+    )
 
 
 def _evident_units(volume: Volume, path: Path) -> str:
@@ -57,7 +61,7 @@ def _evident_units(volume: Volume, path: Path) -> str:
     guess = next((f"It looks like {unit}. " for unit, factor in _PER_CM.items() if 0.07 < typical * factor < 0.14), "")
     raise InputError(
         f"{path}: its typical value is {typical:.3g}, but a mu-map must be in 1/cm (water is 0.096) or Hounsfield "
-        f"units. {guess}Convert it, or save it as NIfTI with a .json file of the same stem that gives \"Units\" "
+        f'units. {guess}Convert it, or save it as NIfTI with a .json file of the same stem that gives "Units" '
         f"as one of {', '.join(_PER_CM)} or HU"
     )
 
@@ -65,11 +69,16 @@ def _evident_units(volume: Volume, path: Path) -> str:
 def _read_interfile(header: Header) -> Volume:
     """Centred as STIR centres it: the middle of z, and voxel n // 2 of x and y unless the header says otherwise."""
     if header.text("$umap origin (pixels) [1]"):
-        raise header.error("$umap origin", "places this hardware map on the table, not in the scanner; resample it to patient coordinates")
+        raise header.error(
+            "$umap origin",
+            "places this hardware map on the table, not in the scanner; resample it to patient coordinates",
+        )
     axes = (1, 2, 3)
     sizes = [int(header.required(f"matrix size [{n}]")) for n in axes]
     voxel_mm = [header.required(f"scaling factor (mm/pixel) [{n}]", f"scale factor (mm/pixel) [{n}]") for n in axes]
-    labels = [(header.text(f"matrix axis label [{n}]") or default).lower() for n, default in zip(axes, "xyz", strict=True)]
+    labels = [
+        (header.text(f"matrix axis label [{n}]") or default).lower() for n, default in zip(axes, "xyz", strict=True)
+    ]
     if sorted(labels) != ["x", "y", "z"]:
         raise header.error("matrix axis label", f"gives {', '.join(labels)}; an image needs x, y and z")
     number_format = (header.text("number format") or "float").lower()

@@ -13,7 +13,12 @@ Name = Path | str
 
 
 def open_scan(
-    listmode: Name, norm: Name | None = None, mu: Sequence[Name] = (), *, weight_kg: float | None = None, **settings: Any
+    listmode: Name,
+    norm: Name | None = None,
+    mu: Sequence[Name] = (),
+    *,
+    weight_kg: float | None = None,
+    **settings: Any,
 ) -> MeasuredScan:
     """Read the headers, the norm and the mu-maps, and find the object. `settings` go to `MeasuredScan.prepare`."""
     events = read_listmode(Path(listmode), weight_kg=weight_kg)

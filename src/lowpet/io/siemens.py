@@ -101,7 +101,12 @@ def read_listmode(path: Path, *, weight_kg: float | None = None) -> Listmode:
     stated = header.positive("total listmode word counts")
     if raw.size % 4 or stated not in (None, len(listmode.words)):
         expected = "ends in part of a word" if raw.size % 4 else f"should have {stated:,.0f} by its header"
-        log.warning("the listmode data have %s words and %s; using the %g s present", f"{len(listmode.words):,}", expected, duration_s)
+        log.warning(
+            "the listmode data have %s words and %s; using the %g s present",
+            f"{len(listmode.words):,}",
+            expected,
+            duration_s,
+        )
     return listmode
 
 
@@ -109,7 +114,9 @@ def read_norm(path: Path) -> Norm:
     raw = _open(path, "norm", "normalization header")
     sizes = [int(np.prod(shape)) for shape in _NORM_SHAPES]
     if raw.size != 4 * sum(sizes):
-        raise InputError(f"{raw.data}: has {raw.size:,} bytes of norm, not {4 * sum(sizes):,}; it is cut off or not the mMR's")
+        raise InputError(
+            f"{raw.data}: has {raw.size:,} bytes of norm, not {4 * sum(sizes):,}; it is cut off or not the mMR's"
+        )
     values = np.split(np.fromfile(raw.data, "<f4", sum(sizes), offset=raw.offset), np.cumsum(sizes)[:-1])
     parts = [part.reshape(shape) for part, shape in zip(values, _NORM_SHAPES, strict=True)]
     geometric, interference, stored, axial, paralysing, non_paralysing = parts[:6]

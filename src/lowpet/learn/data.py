@@ -30,7 +30,9 @@ class Pair:
 class Patches:
     """Random patches, or whole volumes, mirrored left to right half the time. A step's number fixes its batch."""
 
-    def __init__(self, train: list[Pair], validation: list[Pair], patch: int | None, batch: int, halo: int, seed: int) -> None:
+    def __init__(
+        self, train: list[Pair], validation: list[Pair], patch: int | None, batch: int, halo: int, seed: int
+    ) -> None:
         self._train, self._validation, self._halo, self._seed = train, validation, halo, seed
         self._batch = batch if patch else 1
         self._patch = patch and min(patch, *(size for pair in train for size in pair.target.shape))
@@ -55,7 +57,10 @@ class Patches:
 
     def validation_loss(self, network: nn.Module) -> float:
         """The NRMSE in the brain, whatever the training loss, so that stages can be compared."""
-        errors = [nrmse(predict(network, pair.channels, self._halo)[pair.brain], pair.target[pair.brain]) for pair in self._validation]
+        errors = [
+            nrmse(predict(network, pair.channels, self._halo)[pair.brain], pair.target[pair.brain])
+            for pair in self._validation
+        ]
         return float(torch.stack(errors).mean())
 
     def batch(self, step: int) -> tuple[Tensor, Tensor]:
@@ -66,7 +71,9 @@ class Patches:
             if self._patch:
                 size = np.array(pair.target.shape)
                 centre = rng.choice(self._centres[index]) if rng.random() < 0.8 else rng.integers(size)
-                box = [slice(low, low + self._patch) for low in np.clip(centre - self._patch // 2, 0, size - self._patch)]
+                box = [
+                    slice(low, low + self._patch) for low in np.clip(centre - self._patch // 2, 0, size - self._patch)
+                ]
             mirror = [-3] if rng.random() < 0.5 else []
             channels.append(pair.channels[:, *box].flip(mirror))
             targets.append(pair.target[*box].flip(mirror))

@@ -24,6 +24,8 @@ def predict(network: nn.Module, channels: Tensor, halo: int, tile: int = 64) -> 
     for inner in progress(list(product(*axes)), "network"):
         outer = [slice(max(part.start - halo, 0), part.stop + halo) for part in inner]
         piece = channels[None, :, *outer].to(module_device(network)).contiguous(memory_format=torch.channels_last_3d)
-        kept = [slice(part.start - whole.start, part.stop - whole.start) for part, whole in zip(inner, outer, strict=True)]
+        kept = [
+            slice(part.start - whole.start, part.stop - whole.start) for part, whole in zip(inner, outer, strict=True)
+        ]
         out[inner] = network(piece)[0, 0][*kept].cpu()
     return out

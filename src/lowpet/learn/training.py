@@ -80,7 +80,11 @@ def train_network(
 
         out_of_time = time.monotonic() - began >= limit_s
         if out_of_time or (step + 1) % every == 0 or step + 1 == budget.steps:
-            row = {"step": step + 1, "training": float(torch.stack(losses).mean()), "validation": task.validation_loss(network)}
+            row = {
+                "step": step + 1,
+                "training": float(torch.stack(losses).mean()),
+                "validation": task.validation_loss(network),
+            }
             log.info("step %(step)d: training loss %(training).4f, validation loss %(validation).4f", row)
             if not math.isfinite(row["validation"]):
                 break

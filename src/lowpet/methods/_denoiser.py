@@ -67,7 +67,9 @@ class Denoiser(Method):
         raise InputError(f"{self.name} must be trained; run a study and give its file in results/models with --model")
 
     @abstractmethod
-    def fit(self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None) -> Model:
+    def fit(
+        self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
+    ) -> Model:
         """Learn from `train`, stopping on `validation`. Long work resumes from the checkpoint."""
 
     @abstractmethod

@@ -36,7 +36,9 @@ class Filter(Denoiser):
     def untrained(self) -> Model:
         return self._at(self.strength.untuned) if self.learns else Model(self, self.mr == "required")
 
-    def fit(self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None) -> Model:
+    def fit(
+        self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
+    ) -> Model:
         """The strength with the lowest NRMSE in the brain."""
         import numpy as np
         from scipy.optimize import minimize_scalar

@@ -73,7 +73,9 @@ class Network(Denoiser):
         mr = None if inputs.mr is None else standardised(inputs.mr.data, head)
         return np.stack(self.channels([pet.data / np.float32(scale) for pet in inputs.pets], mr, device)), scale
 
-    def fit(self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None) -> Model:
+    def fit(
+        self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
+    ) -> Model:
         import torch
 
         from lowpet.learn.data import Pair, Patches
@@ -83,7 +85,12 @@ class Network(Denoiser):
             channels, scale = self.prepared(inputs, device)
             return Pair.cropped(channels, example.target / scale, example.brain, share)
 
-        pairs = [pair(example, inputs, share) for example in train for share, inputs in self.variants(example.inputs) if share]
+        pairs = [
+            pair(example, inputs, share)
+            for example in train
+            for share, inputs in self.variants(example.inputs)
+            if share
+        ]
         checks = [pair(example, example.inputs, 1.0) for example in validation]
         torch.manual_seed(seed)
         network = self.build().to(device.networks)

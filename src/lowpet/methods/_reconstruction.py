@@ -37,6 +37,7 @@ class Reconstruction(Method):
         """The image, and a 4D image of the iterations in `keep`, counted from 1, if there are any."""
         import numpy as np
 
+        from lowpet.recon.excess import count_excess
         from lowpet.tensors import as_tensor
 
         if not all(1 <= number <= self.iterations for number in keep):
@@ -51,9 +52,10 @@ class Reconstruction(Method):
             "ReconFilterType": "none",
             "Device": self.runs_on(device),
         }
-        kept = []
-        for number, image in enumerate(self.iterates(acquisition.model(self.psf_mm, device), counts), 1):
+        model, kept = acquisition.model(self.psf_mm, device), []
+        for number, image in enumerate(self.iterates(model, counts), 1):
             if number in keep:
                 kept.append(acquisition.geometry.volume(image.cpu().numpy()).data)
+        facts["CountExcess"] = [count_excess(model, counts, image)]
         final = acquisition.geometry.volume(image.cpu().numpy(), facts)
         return final, final.with_data(np.stack(kept, -1)).with_facts(Iterations=sorted(set(keep))) if kept else None

@@ -1,7 +1,6 @@
 """Counts and everything needed to model them. Simulated and measured scans meet here."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,13 @@ import torch
 from torch import Tensor
 
 from lowpet.device import CPU, Device
-from lowpet.physics.geometry import Geometry
-from lowpet.image.volume import Volume
 from lowpet.physics.attenuation import MuMap
+from lowpet.physics.geometry import Geometry
 from lowpet.physics.grid import Grid
-from lowpet.physics.listmode import scanner_to_ras
 from lowpet.physics.model import AcquisitionModel
 from lowpet.physics.norm import Norm
 from lowpet.physics.pairs import pair_sums
 from lowpet.physics.projector import Projector
-from lowpet.physics.rays import Window
-from lowpet.physics.scanner import Scanner
 from lowpet.physics.scatter import Scatter
 
 

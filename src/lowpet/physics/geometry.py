@@ -61,5 +61,3 @@ class Geometry:
     def image(self, volume: Volume) -> np.ndarray:
         """The voxels of a volume on this grid, along the scanner's axes."""
         return volume.reoriented(self.to_ras).data
-
-

@@ -124,7 +124,9 @@ def tally(listmode: Listmode, parts: Iterable[range], window: Window | None = No
     if window is not None and counts is not None:
         prompt_sums.append((plane, window.spread(np.arange(0, counts.size, scanner.planes), -1), counts.ravel()))
         ray_mm, plane_z_mm = _nearest_points_mm(window), scanner.ring_z_mm(scanner.ring_pairs.mean(axis=0))
-    sums = [[(a.astype(np.int32), b.astype(np.int32), out) for a, b, out in kind] for kind in (prompt_sums, delayed_sums)]
+    sums = [
+        [(a.astype(np.int32), b.astype(np.int32), out) for a, b, out in kind] for kind in (prompt_sums, delayed_sums)
+    ]
 
     moments = np.zeros((listmode.span_ms[1] // 1000 + 1, 2, 4))
     totals, damaged, time_ms = np.zeros(2, np.int64), 0, 0
@@ -145,7 +147,9 @@ def tally(listmode: Listmode, parts: Iterable[range], window: Window | None = No
             for by_plane, by_ray, out in kind_sums:
                 _add(events[kind, : edges[-1]], by_plane, by_ray, out)
             for row in range(rows if window else 0):
-                moments[seconds[row, 0], kind] += _moments(events[kind, edges[row] : edges[row + 1]], plane_z_mm, ray_mm)
+                moments[seconds[row, 0], kind] += _moments(
+                    events[kind, edges[row] : edges[row + 1]], plane_z_mm, ray_mm
+                )
     if damaged > _MOST_DAMAGED * totals.sum():
         raise InputError(f"{damaged:,} events lie outside the sinogram; it is damaged or not {scanner.name} listmode")
     if damaged:

@@ -40,7 +40,10 @@ class Norm:
         """The norm at these singles rates, one for each bucket."""
         rings, crystals = self.crystal.shape
         rates = bucket_rates_per_s.reshape(rings // BUCKET_RINGS, crystals // BUCKET_CRYSTALS)
-        u = rates[np.arange(rings)[:, None] // BUCKET_RINGS, (np.arange(crystals) - 1) % crystals // BUCKET_CRYSTALS] / 2
+        u = (
+            rates[np.arange(rings)[:, None] // BUCKET_RINGS, (np.arange(crystals) - 1) % crystals // BUCKET_CRYSTALS]
+            / 2
+        )
         busy = 1 + u * self.non_paralysing_s[:, None]
         return replace(self, crystal=self.crystal * np.exp(u * self.paralysing_s[:, None] / busy) / busy)
 

@@ -23,7 +23,9 @@ def _pair_sums(
                     for j in range(0, count, WIDTH):
                         total = splat(0)
                         for d in range(limits[index, 0] + (limits[index, 0] + low) % 2, limits[index, 1] + 1, 2):
-                            total += load(values, first + (low - d) // 2 + j) * load(values, second + (low + d) // 2 + j)
+                            total += load(values, first + (low - d) // 2 + j) * load(
+                                values, second + (low + d) // 2 + j
+                            )
                         store(sums, j, total)
                     target = out[view, ray, first_plane + parity :]
                     for j in range(count):

@@ -53,7 +53,9 @@ class Projector:
             self.support = grid.disc(grid.radius_mm) & grid.disc(scanner.field_radius_mm, (0.0, 0.0))
         self._table = RayTable.build(self.window, grid, circular, skip)
         self._kernels = (
-            CudaProjection(scanner, self.support, device.cuda, device.tensors) if device.cuda else CpuProjection(scanner, self.support)
+            CudaProjection(scanner, self.support, device.cuda, device.tensors)
+            if device.cuda
+            else CpuProjection(scanner, self.support)
         )
 
     @property

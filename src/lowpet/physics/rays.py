@@ -104,7 +104,10 @@ def _walk(window: Window, grid: Grid, circular: bool) -> tuple[np.ndarray, np.nd
         nearest_mm = (to_centre * direction).sum(axis=-1)
         spare = (grid.radius_mm + voxel_mm.max()) ** 2 - (to_centre**2).sum(axis=-1) + nearest_mm**2
         half_mm = np.sqrt(np.maximum(spare, 0))
-        low, high = np.maximum(low, (nearest_mm - half_mm) / chord_mm), np.minimum(high, (nearest_mm + half_mm) / chord_mm)
+        low, high = (
+            np.maximum(low, (nearest_mm - half_mm) / chord_mm),
+            np.minimum(high, (nearest_mm + half_mm) / chord_mm),
+        )
     hit = high > low
     ends = np.sort(a0 + np.where(hit, [low, high], 0) * da, axis=0)
     first = np.maximum(np.ceil(ends[0]), 0)

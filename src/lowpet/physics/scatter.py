@@ -13,9 +13,9 @@ from lowpet.physics.rays import Window
 from lowpet.physics.scanner import SLABS, Scanner
 from lowpet.physics.single_scatter import NODE_CRYSTALS, NODE_RINGS, SingleScatter, node_positions
 
-# Multiple scatter is single scatter spread further over the detectors, in proportion to the optical depth.
-_MULTIPLE_PER_DEPTH = 0.3
-_MULTIPLE_SIGMA_MM = 80.0
+# Multiple scatter is taken as a share of single scatter, spread further over the detectors. Photon tracking gives
+# shares of 0.14 for a head and 0.22 for 30 cm of water.
+_MULTIPLE_SHARE, _MULTIPLE_SIGMA_MM = 0.17, 50.0
 
 # What is believed before the tails are seen: the simulation's own scale, within these standard deviations.
 _OVERALL_DOUBT, _SLAB_DOUBT = 0.3, 0.1
@@ -32,9 +32,10 @@ class Scatter:
     def simulated(cls, scanner: Scanner, single: SingleScatter, activity: Volume) -> "Scatter":
         """Single and multiple scatter at their physical scale. `activity` is in scanner coordinates."""
         once = single(activity)
-        spacing_mm = np.array([scanner.ring_pitch_mm * (scanner.rings - 1) / (NODE_RINGS - 1), 2 * np.pi * scanner.radius_mm / NODE_CRYSTALS])
-        spread = ndimage.gaussian_filter(once, np.tile(_MULTIPLE_SIGMA_MM / spacing_mm, 2), mode=["reflect", "wrap"] * 2)
-        return cls(scanner, once + np.float32(_MULTIPLE_PER_DEPTH * single.mean_depth) * spread)
+        rings, crystals = node_positions(scanner)
+        spacing_mm = [rings[1] * scanner.ring_pitch_mm, 2 * np.pi * scanner.radius_mm / len(crystals)] * 2
+        spread = ndimage.gaussian_filter(once, _MULTIPLE_SIGMA_MM / np.array(spacing_mm), mode=["nearest", "wrap"] * 2)
+        return cls(scanner, once + np.float32(_MULTIPLE_SHARE) * spread)
 
     def scaled(self, by_slab: float | np.ndarray) -> "Scatter":
         """Times one factor, or one for each slab."""
@@ -66,23 +67,25 @@ class Scatter:
         around = np.append(node_positions(scanner)[1], scanner.crystals)
         unit = np.eye(NODE_CRYSTALS)[np.arange(NODE_CRYSTALS + 1) % NODE_CRYSTALS]
         spline = torch.from_numpy(CubicSpline(around, unit, bc_type="periodic")(np.arange(scanner.crystals))).float()
-        by_crystal = torch.einsum("ia,jb,rasb->ijrs", spline, spline, torch.from_numpy(self.nodes))
+        by_node = torch.from_numpy(self.nodes).permute(1, 3, 0, 2).reshape(NODE_CRYSTALS, -1)
+        by_crystal = spline @ (spline @ by_node).reshape(scanner.crystals, NODE_CRYSTALS, -1)
         first, second = torch.from_numpy(window.crystals)
         out = np.empty((*first.shape, axial.shape[1]), np.float32)
-        torch.matmul(by_crystal[first, second].flatten(2), torch.from_numpy(axial).float(), out=torch.from_numpy(out))
+        torch.matmul(by_crystal[first, second], torch.from_numpy(axial).float(), out=torch.from_numpy(out))
         torch.from_numpy(out).clamp_(min=0)
         return out
 
 
 def fit_to_tails(expected: np.ndarray, prompts: np.ndarray, randoms: np.ndarray) -> np.ndarray:
-    """A factor for each slab's scatter, from totals over the rays that miss the object.
+    """A factor for each slab's scatter. The arguments are (rays, slabs), for the rays that miss the object.
 
     This is the posterior mean under a Gaussian prior around 1, so that sparse tails move the estimate only as far
     as their counts justify, and no tails leave the physical scale.
     """
+    # The randoms estimate is as noisy as the randoms. Its mean is used, since weights must not follow the noise.
+    variance = expected + 2 * randoms.sum(axis=0) / max(len(randoms), 1) + 1e-30
+    evidence = (expected**2 / variance).sum(axis=0)
+    pull = (expected * (prompts - randoms - expected) / variance).sum(axis=0)
     distance = np.subtract.outer(np.arange(SLABS), np.arange(SLABS))
     prior = _OVERALL_DOUBT**2 + _SLAB_DOUBT**2 * np.exp(-0.5 * (distance / 2) ** 2)
-    variance = np.maximum(prompts, expected + randoms) + randoms + (0.01 * randoms) ** 2 + 1
-    gain = prior * expected
-    shift = gain @ np.linalg.solve(expected[:, None] * gain + np.diag(variance), prompts - randoms - expected)
-    return np.maximum(1 + shift, 0)
+    return np.maximum(1 + np.linalg.solve(np.eye(SLABS) + prior * evidence, prior @ pull), 0)

@@ -64,7 +64,9 @@ def _pair(a: np.ndarray, b: np.ndarray, seen: np.ndarray) -> np.float32:
     for n in range(a.shape[1]):
         turn = np.float32(1) + a[0, n] * b[0, n] + a[1, n] * b[1, n] + a[2, n] * b[2, n]
         turn = min(max(turn, np.float32(0)), np.float32(1))
-        harder = turn * (np.float32(0.412) - np.float32(0.12) * turn)  # total cross-section over that at 511 keV, less 1
+        harder = turn * (
+            np.float32(0.412) - np.float32(0.12) * turn
+        )  # total cross-section over that at 511 keV, less 1
         emitted = a[5, n] * _survival(harder * b[4, n]) + b[5, n] * _survival(harder * a[4, n])
         total += seen[np.uint32(turn * np.float32(_TABLE))] * a[3, n] * b[3, n] * emitted
     return total
@@ -100,8 +102,6 @@ class SingleScatter:
         reach = facing / distance_mm**2 * np.exp(-depth) * np.sqrt(cross_section_mm2)
         self._paths = np.stack([*self._directions, reach, depth, depth], axis=1).astype(np.float32, order="C")
         self._seen = _seen_per_steradian(scanner)
-        weights = reach**2 * distance_mm**4
-        self.mean_depth = float((depth * weights).sum() / max(weights.sum(), 1e-30))
 
     def __call__(self, activity: Volume) -> np.ndarray:
         """(ring, crystal, ring, crystal): scatter as the unattenuated line integral that would give as many trues."""

@@ -8,8 +8,9 @@ from torch import Tensor
 from lowpet.physics.model import AcquisitionModel
 from lowpet.progress import progress
 
-# A voxel that none of a subset's events crosses becomes zero for good, and with few enough events every voxel does.
-FEWEST_COUNTS_PER_SUBSET = 10_000
+# A voxel that none of a subset's events crosses becomes zero for good, which biases the image: at 15,000 counts a
+# subset a brain phantom lost 9 % of its activity. This many are enough for voxels of 2 mm.
+FEWEST_COUNTS_PER_SUBSET = 100_000
 _SINOGRAM = _IMAGE = (-3, -2, -1)
 
 
@@ -18,27 +19,25 @@ def em_update(model: AcquisitionModel, counts: Tensor, image: Tensor) -> Tensor:
     return model.adjoint_of_ratio(image, counts).div_(model.sensitivity).nan_to_num_(1.0, 1.0).mul_(image)
 
 
-def usable_subsets(subsets: int, counts: float) -> int:
+def usable_subsets(subsets: int, counts: float, fewest: float = FEWEST_COUNTS_PER_SUBSET) -> int:
     """The largest divisor of `subsets` that leaves enough counts in each."""
-    return max(n for n in range(1, subsets + 1) if subsets % n == 0 and (n == 1 or counts / n >= FEWEST_COUNTS_PER_SUBSET))
+    return max(n for n in range(1, subsets + 1) if subsets % n == 0 and (n == 1 or counts / n >= fewest))
 
 
 def osem(
-    model: AcquisitionModel, counts: Tensor, iterations: int, subsets: int = 1, start: Tensor | None = None
+    model: AcquisitionModel, counts: Tensor, iterations: int, subsets: int = 1, fewest: float = FEWEST_COUNTS_PER_SUBSET
 ) -> Iterator[Tensor]:
     """Yields the image after each iteration of `subsets` updates; with one subset this is MLEM.
 
     Too few counts are split into fewer subsets (`usable_subsets`), with the same number of updates.
-    The default start is uniform, at the level that explains the counts.
+    The start is uniform, at the level that explains the counts.
     """
     total = counts.sum(_SINOGRAM, keepdim=True)
-    used = usable_subsets(subsets, float(total.min()))
+    used = usable_subsets(subsets, float(total.min()), fewest)
     parts = [model.subset(index, used) for index in range(used)]
-    image = start
-    if image is None:
-        seen = sum((part.sensitivity for part in parts[1:]), parts[0].sensitivity) * model.support
-        trues = torch.maximum(total - model.background.sum(_SINOGRAM, keepdim=True), total / 10)
-        image = (seen > 0) * (trues / seen.sum(_IMAGE, keepdim=True)).nan_to_num(0.0, 0.0)
+    seen = sum((part.sensitivity for part in parts[1:]), parts[0].sensitivity) * model.support
+    trues = torch.maximum(total - model.background.sum(_SINOGRAM, keepdim=True), total / 10)
+    image = (seen > 0) * (trues / seen.sum(_IMAGE, keepdim=True)).nan_to_num(0.0, 0.0)
     for _ in progress(range(iterations), "EM"):
         for update in range(subsets):
             part = parts[update % used]

@@ -23,6 +23,7 @@ from lowpet.recon.em import last, osem
 from lowpet.tensors import as_tensor
 
 _PIXEL_MM = 6.0
+_FEWEST_COUNTS = 2_000  # in a subset, for one slice of such pixels
 _SURVEY_WORDS = 1 << 23
 
 # Shares of all uncorrected activity for each square mm. Scatter alone stays below the first; a small source that
@@ -50,13 +51,15 @@ def find_extent(listmode: Listmode, norm: Norm, mu: MuMap | None) -> Extent:
     grid = Grid.around(flat, (0.0, 0.0), scanner.field_radius_mm, _PIXEL_MM)
     projector = Projector(flat, grid, circular=True, window=Window.full(flat))
     model = AcquisitionModel(projector, factors, background)
-    image = blur(last(osem(model, prompts, 3, 14)).numpy(), (12.0, 12.0, 0.0), grid.voxel_mm)[..., 0]
+    image = blur(last(osem(model, prompts, 2, 14, _FEWEST_COUNTS)).numpy(), (12.0, 12.0, 0.0), grid.voxel_mm)[..., 0]
 
     density = image / max(image.sum() * _PIXEL_MM**2, 1e-30)
     surroundings = ndimage.median_filter(density, 9)
     inside = (density > _OBJECT_DENSITY) | (density > 3 * surroundings + _SOURCE_DENSITY)
     if mu is not None:
         inside |= resample(mu.body(), grid.shape, grid.affine).data[..., 0] > 0.3
-    shadow = projector.forward(torch.from_numpy(grow(inside, 1)[..., None]))[..., 0].numpy()
+    shadow = projector.forward(torch.from_numpy(grow(ndimage.binary_fill_holes(inside), 1)[..., None]))[..., 0].numpy()
     x, y = np.nonzero(inside)
-    return Extent(np.stack([grid.axis_mm(0)[x], grid.axis_mm(1)[y]], axis=1), shadow == 0)
+    return Extent(
+        np.stack([grid.axis_mm(0)[x], grid.axis_mm(1)[y]], axis=1), (shadow == 0) & projector.window.on_crystals
+    )

@@ -20,6 +20,7 @@ from lowpet.tensors import as_tensor
 # Sidecar keys that hold a list with an entry for each frame.
 PER_FRAME = (
     "CentreOfMass",
+    "CountExcess",
     "DeadTimeCorrectionFactor",
     "DecayCorrectionFactor",
     "Delayeds",
@@ -46,7 +47,9 @@ class _Follower:
         self.to_reference = np.eye(4)
 
     def __call__(self, acquisition: Acquisition) -> np.ndarray:
-        image = acquisition.geometry.volume(last(osem(acquisition.model(), as_tensor(acquisition.counts), 2, 14)).numpy())
+        image = acquisition.geometry.volume(
+            last(osem(acquisition.model(), as_tensor(acquisition.counts), 2, 14)).numpy()
+        )
         if self._reference is None:
             self._reference = image
         else:

@@ -10,9 +10,9 @@ import numpy as np
 from lowpet.errors import InputError
 from lowpet.image.volume import Volume
 from lowpet.physics.acquisition import Acquisition
-from lowpet.physics.geometry import Geometry
 from lowpet.physics.attenuation import MuMap
 from lowpet.physics.calibration import counts_per_activity, decay_correction, suv_per_bq_per_ml
+from lowpet.physics.geometry import Geometry
 from lowpet.physics.histogram import singles_rates_per_s, tally
 from lowpet.physics.listmode import Frame, Listmode
 from lowpet.physics.norm import Norm
@@ -95,7 +95,9 @@ class MeasuredScan:
     def suv_factor(self) -> float | None:
         return suv_per_bq_per_ml(self.listmode.tracer) if self.quantitative else None
 
-    def acquire(self, frame: Frame | None = None, draw: Draw | None = None, follow: Follow | None = None) -> Acquisition:
+    def acquire(
+        self, frame: Frame | None = None, draw: Draw | None = None, follow: Follow | None = None
+    ) -> Acquisition:
         """One frame, or a sample of it, with randoms, dead time, decay and scatter of its own.
 
         `follow` is shown the counts without attenuation, and returns the transform that takes the patient from

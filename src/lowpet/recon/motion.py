@@ -36,5 +36,7 @@ def motion_facts(trace: list[list[float]], warn: bool) -> dict[str, Any]:
     usual_mm = centres_mm[np.linalg.norm(centres_mm - np.median(centres_mm, axis=0), axis=1).argmin()]
     shift_mm = round(float(np.linalg.norm(centres_mm - usual_mm, axis=1).max()), 2)
     if warn and shift_mm > MOVED_MM:
-        log.warning("the centre of mass moved by %.1f mm; if the head moved, reconstruct frames and realign them", shift_mm)
+        log.warning(
+            "the centre of mass moved by %.1f mm; if the head moved, reconstruct frames and realign them", shift_mm
+        )
     return {"CentreOfMass": trace, "CentreOfMassShift": shift_mm, "MotionFlagged": shift_mm > MOVED_MM}

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _ROUNDS = 3
 _VOXEL_MM = 6.0
+_FEWEST_COUNTS = 30_000  # in a subset, for voxels of that size
 
 
 def with_scatter(acquisition: Acquisition, overview: np.ndarray, tails: np.ndarray) -> Acquisition:
@@ -42,13 +43,13 @@ def with_scatter(acquisition: Acquisition, overview: np.ndarray, tails: np.ndarr
     sensitivity, modelled = model.sensitivity, 0.0
 
     for _ in progress(range(_ROUNDS), "scatter"):
-        image = last(osem(model, counts, 2, 14))
+        image = last(osem(model, counts, 2, 14, _FEWEST_COUNTS))
         scatter = Scatter.simulated(scanner, single, Volume(image.numpy(), grid.affine))
         slabs = acquisition.scale * scatter.slab_sums(acquisition.norm)
         # The image has absorbed the scatter not yet modelled; trues and scatter together must explain the same counts.
         trues = float((image * sensitivity).sum())
         balance = (trues + modelled) / max(trues + slabs[in_window].sum(), 1e-30)
-        by_slab = balance * fit_to_tails(*(part[tails].sum(axis=0) for part in (balance * slabs, overview, all_randoms)))
+        by_slab = balance * fit_to_tails(*(part[tails] for part in (balance * slabs, overview, all_randoms)))
         scatter, slabs = scatter.scaled(by_slab), slabs * by_slab
         modelled = float(slabs[in_window].sum())
         model = replace(model, background=torch.from_numpy(scatter.sinogram(window)).mul_(efficiency).add_(randoms))
@@ -65,4 +66,6 @@ def _warn_if_misplaced(activity: Volume, mu: MuMap) -> None:
     in_air = activity.data[resample(mu.volume, activity.shape, activity.affine).data < 0.005].sum()
     if in_air > 0.2 * activity.data.sum():
         share = 100 * in_air / activity.data.sum()
-        log.warning("%.0f %% of the activity lies where the mu-map shows air; check that it belongs to this scan", share)
+        log.warning(
+            "%.0f %% of the activity lies where the mu-map shows air; check that it belongs to this scan", share
+        )

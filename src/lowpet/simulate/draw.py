@@ -61,5 +61,8 @@ class Draw:
         cdf = np.array([1 - rate])
         if self.replace:
             cdf = np.cumsum(np.exp(-rate) * np.cumprod(np.append(1, rate / np.arange(1, 60))))
-        keys = [np.random.SeedSequence(pair).generate_state(1, np.uint64)[0] for pair in ([self.seed, 0], [self.pool_seed, 1])]
+        keys = [
+            np.random.SeedSequence(pair).generate_state(1, np.uint64)[0]
+            for pair in ([self.seed, 0], [self.pool_seed, 1])
+        ]
         return np.repeat(words, _copies(words, first, np.array(keys), self.pool, cdf[cdf < 1 - 1e-12]))

@@ -85,7 +85,10 @@ def _add_lesions(uptake: Volume, regions: np.ndarray, kinds: list[Region], rng: 
         centre = rng.choice(free) + rng.uniform(-0.5, 0.5, 3)
         radius_mm, blur_mm = rng.uniform(*_LESION_DIAMETER_MM) / 2, rng.uniform(*_LESION_BLUR_MM)
         reach = (radius_mm + 5) / voxel_mm
-        box = tuple(slice(max(int(c - r), 0), min(int(c + r) + 2, n)) for c, r, n in zip(centre, reach, uptake.shape, strict=True))
+        box = tuple(
+            slice(max(int(c - r), 0), min(int(c + r) + 2, n))
+            for c, r, n in zip(centre, reach, uptake.shape, strict=True)
+        )
         distance_mm = np.linalg.norm((np.moveaxis(np.mgrid[box], 0, -1) - centre) * voxel_mm, axis=-1)
         edge_mm = np.sqrt((SIGMA_PER_FWHM * blur_mm) ** 2 + voxel_mm.mean() ** 2 / 12)  # with the voxel's own width
         share = ndtr((radius_mm - distance_mm) / edge_mm)

@@ -8,8 +8,8 @@ from numba import njit, prange
 
 from lowpet.image.volume import Volume
 from lowpet.physics.acquisition import Acquisition
-from lowpet.physics.geometry import Geometry
 from lowpet.physics.attenuation import MuMap
+from lowpet.physics.geometry import Geometry
 from lowpet.physics.norm import Norm
 from lowpet.physics.pairs import slab_pair_sums
 from lowpet.physics.scanner import MMR, Scanner
@@ -80,7 +80,11 @@ def expected_scan(
     singles = norm.crystal * np.float32(np.sqrt(randoms_share * counts / slab_pair_sums(norm.crystal, scanner).sum()))
     scatter = Scatter.simulated(scanner, SingleScatter(scanner, mu_map.volume), Volume(activity, grid.affine))
     scatter = scatter.scaled(scatter_share * counts / (scale * scatter.slab_sums(norm).sum()))
-    facts = pet.facts | {"Prompts": [counts], "ScatterFraction": [100 * scatter_share / (1 - randoms_share)], "Simulated": True}
+    facts = pet.facts | {
+        "Prompts": [counts],
+        "ScatterFraction": [100 * scatter_share / (1 - randoms_share)],
+        "Simulated": True,
+    }
     scan = replace(unit, scale=scale, singles=singles, scatter=scatter, facts=facts)
     return replace(scan, counts=expected.mul_(scale).add_(scan.background(scan.efficiency())).numpy())
 

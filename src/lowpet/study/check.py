@@ -136,7 +136,9 @@ def check_study(values: dict[str, Any]) -> Plan:
         reconstructions=reconstructions,
         denoisers=denoisers,
         scans={scan.subject: found for scan in listed if (found := _inspect(scan, problems))},
-        model_fingerprints={label: file_fingerprint([Path(entry.model)]) for label, entry in denoisers.items() if entry.model},
+        model_fingerprints={
+            label: file_fingerprint([Path(entry.model)]) for label, entry in denoisers.items() if entry.model
+        },
     )
     if settled:  # otherwise these could be mere consequences
         problems += _design_problems(plan, listed)

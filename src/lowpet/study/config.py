@@ -150,7 +150,10 @@ def _denoiser(label: str, settings: dict[str, Any]) -> Entry:
 
 
 def _entries(
-    section: str, given: dict[str, dict[str, Any] | None], make: Callable[[str, dict[str, Any]], Entry], problems: list[str]
+    section: str,
+    given: dict[str, dict[str, Any] | None],
+    make: Callable[[str, dict[str, Any]], Entry],
+    problems: list[str],
 ) -> dict[str, Entry]:
     entries = {}
     for label, settings in given.items():
@@ -179,5 +182,7 @@ def method_entries(config: Config, problems: list[str]) -> tuple[dict[str, Entry
             problems.append(f"config: methods.{label}: a reconstruction has this name too; rename one")
         for needed in make_method(Denoiser, entry.spec).reconstructions:
             if needed not in given:
-                problems.append(f"config: methods.{label}: there is no reconstruction '{needed}'; choose from {', '.join(given)}")
+                problems.append(
+                    f"config: methods.{label}: there is no reconstruction '{needed}'; choose from {', '.join(given)}"
+                )
     return reconstructions, denoisers

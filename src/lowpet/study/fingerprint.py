@@ -63,5 +63,7 @@ def code_fingerprint(*sources: Path) -> str:
 
 def file_fingerprint(paths: Iterable[Path]) -> str:
     """Sizes and times. Snakemake itself notices only a file that is newer, not one replaced by an older."""
-    files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()]
+    files = [
+        file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()
+    ]
     return _digest((file.stat().st_size, file.stat().st_mtime_ns) for file in files)

@@ -30,7 +30,11 @@ def job(snakemake: Any) -> Iterator[SimpleNamespace]:
     else:
         os.environ["NUMBA_NUM_THREADS"] = str(snakemake.threads)
     began, terminal = time.monotonic(), sys.stderr
-    with Path(snakemake.log[0]).open("w", encoding="utf-8", buffering=1) as file, redirect_stdout(file), redirect_stderr(file):
+    with (
+        Path(snakemake.log[0]).open("w", encoding="utf-8", buffering=1) as file,
+        redirect_stdout(file),
+        redirect_stderr(file),
+    ):
         logging.basicConfig(stream=file, format="%(levelname)s: %(message)s")
         log.setLevel(logging.INFO)
         shown = logging.StreamHandler(terminal)

@@ -155,6 +155,8 @@ class Plan(BaseModel):
     def resolved_config(self) -> dict[str, Any]:
         """The config with every default filled in, and no path: those can hold a patient's name."""
         return self.config.model_dump(mode="json", exclude={"scans", "results"}) | {
-            "reconstructions": {label: entry.spec | {"keep": entry.keep} for label, entry in self.reconstructions.items()},
+            "reconstructions": {
+                label: entry.spec | {"keep": entry.keep} for label, entry in self.reconstructions.items()
+            },
             "methods": {label: entry.spec for label, entry in self.denoisers.items()},
         }

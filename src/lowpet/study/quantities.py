@@ -53,10 +53,14 @@ def parse_frames(text: str) -> list[tuple[float, float]]:
             start, length = frames[-1][1] if frames else 0.0, float(run[2])
             frames += [(start + n * length, start + (n + 1) * length) for n in range(min(int(run[1]), MOST_FRAMES + 1))]
         else:
-            raise InputError(f"{item!r} is not a frame; write seconds as START-STOP or COUNTxLENGTH, such as 0-60, 4x300")
+            raise InputError(
+                f"{item!r} is not a frame; write seconds as START-STOP or COUNTxLENGTH, such as 0-60, 4x300"
+            )
         if len(frames) > MOST_FRAMES:
             raise InputError(f"{text!r} has more than the limit of {MOST_FRAMES} frames")
     for (_, previous), (start, stop) in zip([(0.0, 0.0), *frames], frames, strict=False):
         if not previous - 1e-9 <= start < stop:
-            raise InputError(f"the frame {start:g}-{stop:g} is empty or starts before the last one ends; list them in order")
+            raise InputError(
+                f"the frame {start:g}-{stop:g} is empty or starts before the last one ends; list them in order"
+            )
     return frames

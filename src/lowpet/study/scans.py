@@ -52,7 +52,9 @@ class Scan(BaseModel):
     @classmethod
     def _safe_name(cls, name: str) -> str:
         if not re.fullmatch(NAME, name) or name.lower().startswith("phantom-"):
-            raise ValueError(f"{name!r} cannot name a folder; use up to 64 letters, digits, - and _, not starting with 'phantom-'")
+            raise ValueError(
+                f"{name!r} cannot name a folder; use up to 64 letters, digits, - and _, not starting with 'phantom-'"
+            )
         return name
 
     @field_validator("split", mode="before")
@@ -64,7 +66,9 @@ class Scan(BaseModel):
     @classmethod
     def _decimal_comma(cls, text: object) -> object:
         if isinstance(text, str) and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-            raise ValueError(f"the comma in {text!r} could mark thousands or decimals; write it with a point or without")
+            raise ValueError(
+                f"the comma in {text!r} could mark thousands or decimals; write it with a point or without"
+            )
         return text.replace(",", ".") if isinstance(text, str) else text
 
     @field_validator("frames", mode="before")
@@ -92,7 +96,9 @@ def _rows(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
         for index, (_, cells) in enumerate(rows):
             if {"subject", "listmode"} <= {_COLUMN_OF.get(_key(cell)) for cell in cells}:
                 return cells, rows[index + 1 :]
-    raise InputError(f"{path}: no row names the columns 'subject' and 'listmode'; separate them by tabs, commas or semicolons")
+    raise InputError(
+        f"{path}: no row names the columns 'subject' and 'listmode'; separate them by tabs, commas or semicolons"
+    )
 
 
 def _locate(name: str, table: Path) -> str:
@@ -142,7 +148,9 @@ def read_scans(path: Path, problems: list[str]) -> list[Scan]:
         subject, split = str(values.get("subject", "")), str(values.get("split", "no split"))
         if subject and (earlier := seen.setdefault(subject.lower(), (line, split)))[0] != line:
             both = f", in the splits '{earlier[1]}' and '{split}'" if earlier[1].lower() != split.lower() else ""
-            problems.append(f"{where}: subject {subject!r} is on line {earlier[0]} too{both}; give each subject one row")
+            problems.append(
+                f"{where}: subject {subject!r} is on line {earlier[0]} too{both}; give each subject one row"
+            )
         try:
             scan = Scan.model_validate(values)
         except ValidationError as error:
