@@ -278,7 +278,7 @@ def methods(as_json: bool) -> None:
     from lowpet.methods import all_methods
 
     defaults = [kind() for kind in all_methods().values()]
-    rows = [
+    rows: list[dict[str, Any]] = [
         {
             "name": each.name,
             "reference": each.reference,

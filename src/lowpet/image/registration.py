@@ -13,7 +13,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from lowpet.errors import InputError
-from lowpet.image.gaussian import smooth
+from lowpet.image.gaussian import blur, smooth
 from lowpet.image.masks import foreground
 from lowpet.image.resample import resample_like, rescale, trilinear, within
 from lowpet.image.volume import Volume
@@ -25,11 +25,14 @@ _LEVER_MM = 60.0  # rotations are measured as arcs at this radius, so that all s
 _PARTS = 8  # histograms summed in a fixed order, so that the result does not depend on the threads
 _LEAST_OVERLAP = 0.15
 _MOST_ROUNDS = 20
+_SHADING_FWHM_MM = 40.0
 
 # A true alignment is a sharp peak: moving _PROBE_MM away loses 12 % (at 300,000 counts) to 35 % of the shared
-# information. The best fit of another head, or of the right one turned over, loses 6 % or less.
+# information. The best fit of another head, or of the right one turned over, loses 5 % or less.
 _PROBE_MM, _LEAST_DROP, _LEAST_NMI = 5.0, 0.08, 1.015
-_ALREADY_MM = 8.0
+
+# A partial view has little outline, so even the true peak may be blunt. Affines that do nearly as well are kept.
+_PARTIAL_OVERLAP, _NEARLY_AS_GOOD = 0.6, 0.7
 
 
 class _Level(NamedTuple):
@@ -43,7 +46,7 @@ class _Level(NamedTuple):
 _LEVELS = (
     _Level(4.0, 12.0, 10.0, 4_000, 0.3),
     _Level(2.0, 7.0, 5.0, 20_000, 0.1),
-    _Level(1.5, 6.0, 4.0, 150_000, 0.02),
+    _Level(1.5, 5.0, 3.0, 150_000, 0.02),
 )
 
 
@@ -81,6 +84,15 @@ def _at_least(volume: Volume, voxel_mm: float) -> Volume:
 def _smoothed(volume: Volume, voxel_mm: float, fwhm_mm: float) -> Volume:
     coarse = _at_least(volume, voxel_mm)
     return coarse.with_data(smooth(coarse.data, fwhm_mm, coarse.voxel_mm))
+
+
+def _without_shading(mr: Volume) -> Volume:
+    """Divided by the local mean of its tissue. A bias field of 20 % otherwise pulls the result 1 mm towards it."""
+    coarse = _at_least(mr, 6.0)
+    tissue = coarse.data > np.median(coarse.data[coarse.data >= coarse.data.mean()]) / 2
+    total, weight = blur(np.stack([coarse.data * tissue, tissue]), _SHADING_FWHM_MM, coarse.voxel_mm)
+    shading = resample_like(coarse.with_data(total / (weight + 1e-6)), mr).data
+    return mr.with_data(mr.data / np.maximum(shading, 0.3 * shading.max())) if shading.max() > 0 else mr
 
 
 class _Similarity:
@@ -175,6 +187,7 @@ def register(moving: Volume, fixed: Volume, *, moving_is_pet: bool = False) -> R
     coarse = _at_least(fixed, 4.0)
     region = coarse.with_data(ndimage.binary_dilation(foreground(coarse), iterations=3))
     moving, fixed = (_at_least(volume, _LEVELS[-1].voxel_mm) for volume in (moving, fixed))
+    moving = moving if moving_is_pet else _without_shading(moving)
     rough, middle, fine = (_Similarity(moving, fixed, region, level, moving_is_pet) for level in _LEVELS)
 
     starts = [np.zeros(6), np.append(_centre_mm(moving) - rough.centre_mm, np.zeros(3))]
@@ -184,11 +197,13 @@ def register(moving: Volume, fixed: Volume, *, moving_is_pet: bool = False) -> R
     nearby = np.mean([fine(pose + _PROBE_MM * direction) for direction in (*np.eye(6), *-np.eye(6))])
     if nmi > _LEAST_NMI and nmi - nearby > _LEAST_DROP * (nmi - 1):
         return Registration(np.linalg.inv(fine.fixed_to_moving(pose)), nmi)
-    if nmi > _LEAST_NMI and np.linalg.norm(pose) < _ALREADY_MM:
+    given = starts[0]
+    partial_view = _LEAST_OVERLAP < fine.histogram(given).sum() < _PARTIAL_OVERLAP
+    if partial_view and fine(given) > max(_LEAST_NMI, 1 + _NEARLY_AS_GOOD * (nmi - 1)):
         log.warning(
             "the images share too little detail to improve on the alignment that their affines give, so it was kept"
         )
-        return Registration(np.eye(4), fine(np.zeros(6)))
+        return Registration(np.eye(4), fine(given))
     raise InputError(
         f"cannot align: no position stands out (normalised mutual information {nmi:.3f}). Check that the images show "
         "the same head, that their orientations are right within 45 degrees, and that the PET has enough counts"

@@ -15,7 +15,7 @@ def within(image: np.ndarray, x: float, y: float, z: float) -> bool:
 @njit(cache=True, fastmath=True, inline="always")
 def _neighbours(position: float, size: int) -> tuple[np.uint32, np.uint32, np.float32]:
     clamped = min(max(np.float32(position), np.float32(0)), np.float32(size - 1))
-    low = np.int32(clamped)
+    low = int(clamped)
     return np.uint32(low), np.uint32(min(low + 1, size - 1)), clamped - np.float32(low)
 
 
@@ -76,7 +76,7 @@ def resample_like(source: Volume, target: Volume) -> Volume:
 
 def rescale(source: Volume, voxel_mm: float | np.ndarray) -> Volume:
     """The same box with voxels of about this size, a whole number of them along each axis."""
-    shape = np.maximum(np.round(source.shape * source.voxel_mm / voxel_mm), 1).astype(int)
-    zoom = np.diag([*(source.shape / shape), 1])
+    shape = np.maximum(np.round(source.voxel_mm / voxel_mm * source.shape), 1).astype(int)
+    zoom = np.diag([*(np.divide(source.shape, shape)), 1])
     zoom[:3, 3] = (np.diag(zoom)[:3] - 1) / 2
     return resample(source, tuple(shape), source.affine @ zoom)

@@ -7,6 +7,8 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
 
 from lowpet import __version__
 from lowpet.atomic import atomic
@@ -20,7 +22,10 @@ _SUFFIXES = (".nii.gz", ".nii")
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
 # Another program's sidecar can hold patient details, so only these facts are taken from it.
-_SAFE_TEXTS = {"Units": ("Bq/mL", "kBq/mL", "g/mL", "SUV", "arbitrary", "1/cm", "1/mm", "1/m", "1e-4/cm", "HU")}
+_UNITS = {
+    name.lower(): name
+    for name in ("Bq/mL", "kBq/mL", "MBq/mL", "g/mL", "SUV", "arbitrary", "1/cm", "1/mm", "1/m", "1e-4/cm", "HU")
+}
 _SAFE_NUMBERS = (
     "DecayCorrectionFactor",
     "FrameDuration",
@@ -56,9 +61,8 @@ def read_sidecar(image: Path) -> dict[str, Any]:
             raise InputError(f"{path}: has format {facts['LowpetFormat']!r}, not {SIDECAR_FORMAT}; upgrade lowpet")
         return facts
     safe = {key: facts[key] for key in _SAFE_NUMBERS if _numeric(facts.get(key))}
-    for key, known in _SAFE_TEXTS.items():
-        safe |= {key: text for text in known if text.lower() == str(facts.get(key)).lower()}
-    return safe
+    units = _UNITS.get(str(facts.get("Units")).lower())
+    return safe | ({"Units": units} if units else {})
 
 
 def _read_nifti(path: Path) -> Volume:
@@ -72,8 +76,8 @@ def _read_nifti(path: Path) -> Volume:
     except InputError:
         raise
     except (
-        nib.filebasedimages.ImageFileError,
-        nib.spatialimages.HeaderDataError,
+        ImageFileError,
+        HeaderDataError,
         EOFError,
         OSError,
         ValueError,

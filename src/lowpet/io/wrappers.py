@@ -37,9 +37,9 @@ def open_raw(path: Path) -> RawFile:
     for other in sorted(path.parent.iterdir()):
         if other.stem == path.stem and path.suffix.lower() == ".bf" and other.is_file() and _is_dicom(other):
             return _from_dicom(other)
-        if ".hdr" in other.name.lower() and other.is_file() and (header := Header.read(other)):
-            if header.text("name of data file") == path.name:
-                return _described_by(header)
+        header = Header.read(other) if ".hdr" in other.name.lower() and other.is_file() else None
+        if header and header.text("name of data file") == path.name:
+            return _described_by(header)
     raise InputError(
         f"{path}: not an Interfile header, DICOM or .ptd file, and no header beside it names it; give the header"
     )
@@ -61,9 +61,9 @@ def _unwrap(file: BinaryIO, path: Path) -> tuple[Header, float | None, tuple[int
 
     try:
         dataset = pydicom.dcmread(file, defer_size=4096, specific_tags=[*_HEADER_TAGS, _DATA_TAG, _WEIGHT_TAG])
-        places = {}
+        places: dict[int, tuple[int, int]] = {}
         for tag in (*_HEADER_TAGS, _DATA_TAG):
-            if element := dataset.get_item(tag, keep_deferred=True):
+            if isinstance(element := dataset.get_item(tag, keep_deferred=True), pydicom.dataelem.RawDataElement):
                 places[tag] = (element.value_tell, element.length)
         weight_kg = float(dataset.get("PatientWeight") or 0) or None
     except Exception as error:  # pydicom has many kinds, and their texts can quote the file's contents

@@ -43,8 +43,8 @@ class Patches:
         """Changes whenever the batches would."""
         digest = hashlib.sha256(repr((self._patch, self._batch, self._seed, self._shares.tolist())).encode())
         for pair in self._train + self._validation:
-            digest.update(pair.channels.contiguous().numpy())
-            digest.update(pair.target.contiguous().numpy())
+            digest.update(pair.channels.contiguous().numpy().data)
+            digest.update(pair.target.contiguous().numpy().data)
         return digest.hexdigest()
 
     def training_loss(self, network: nn.Module, loss: Loss, step: int) -> Tensor:

@@ -94,8 +94,8 @@ def train_network(
             losses = []
             if checkpoint:
                 now = {"network": network.state_dict(), "optimisers": [each.state_dict() for each in optimisers]}
-                with atomic(checkpoint) as partial:
-                    torch.save(state | now, partial)
+                with atomic(checkpoint) as partial, partial.open("wb") as file:
+                    torch.save(state | now, file)
         if out_of_time:
             break
 

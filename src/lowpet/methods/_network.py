@@ -120,7 +120,7 @@ class Network(Denoiser):
         except RuntimeError:
             raise InputError(f"the model's weights do not fit a {self.name} with its settings; it is damaged") from None
         # Far from any activity, such as outside the reconstructed circle, the answer is zero and not the net's bias.
-        near = blur(inputs.pets[0].data != 0, 8.0, 1.0) > 0
+        near = blur(inputs.pets[0].data != 0, 4.0, 1.0) > 0
         out = np.zeros(near.shape, np.float32)
         if near.any():
             channels, scale = self.prepared(inputs, device)

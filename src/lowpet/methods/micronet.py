@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Micronet(Network):
-    """Takes PET, PET with resolution modelling, T1 and the T1-guided NLM of the second. Without MR the last two are 0."""
+    """Takes PET, PET with resolution modelling, T1 and the second's T1-guided NLM. Without MR the last two are 0."""
 
     name = "micronet"
     reference = "da Costa-Luis and Reader 2021; da Costa-Luis 2021, chapter 3"

@@ -42,7 +42,7 @@ class Axial(NamedTuple):
 
 
 @njit(cache=True, fastmath=True, inline="always")
-def _columns(walk: np.ndarray, line: np.ndarray, k: int, column: int) -> tuple[int, int, np.float32]:
+def _columns(walk: np.ndarray, line: np.ndarray, k: int, column: int) -> tuple[np.int64, np.int64, np.float32]:
     """Where the two image columns of step k start, and the weight of the second."""
     u = line[0] + np.float32(k) * line[1]
     whole = np.int32(u)

@@ -58,10 +58,10 @@ def _decode(
             # Written to both lists and kept in one: prompts and delayeds alternate at random, so a branch would stall.
             events[0, prompts, 0] = events[1, delayeds, 0] = plane
             events[0, prompts, 1] = events[1, delayeds, 1] = address - plane * rays
-            prompt = np.int64(word >= PROMPT)
+            prompt = int(word >= PROMPT)
             prompts, delayeds = prompts + prompt, delayeds + 1 - prompt
         elif word >> 29 == TIME_KIND:
-            now_ms = np.int64(word & TIME_BITS)
+            now_ms = int(word & TIME_BITS)
             if now_ms < time_ms:
                 return 0, 0, -1
             if now_ms // 1000 > time_ms // 1000:
@@ -117,7 +117,7 @@ def tally(listmode: Listmode, parts: Iterable[range], window: Window | None = No
     rays, plane = scanner.views * scanner.radial_bins, scanner.ring_pair_plane
     overview, fan_sums = np.zeros(rays * SLABS, np.int32), np.zeros(scanner.rings * scanner.crystals, np.int32)
     singles = np.zeros((2, fan_sums.size // (BUCKET_RINGS * BUCKET_CRYSTALS)), np.int64)
-    prompt_sums = [(scanner.plane_slab[plane], np.arange(rays) * SLABS, overview)]
+    prompt_sums: list[tuple[np.ndarray, ...]] = [(scanner.plane_slab[plane], np.arange(rays) * SLABS, overview)]
     ends = zip(scanner.ring_pairs, scanner.bin_crystals, strict=True)
     delayed_sums = [(ring * scanner.crystals, crystal.ravel(), fan_sums) for ring, crystal in ends]
     counts = None if window is None else np.zeros(window.shape, np.float32)
@@ -154,8 +154,8 @@ def tally(listmode: Listmode, parts: Iterable[range], window: Window | None = No
         raise InputError(f"{damaged:,} events lie outside the sinogram; it is damaged or not {scanner.name} listmode")
     if damaged:
         log.warning("%d events lie outside the sinogram and were skipped", damaged)
-    overview, fan_sums = overview.reshape(scanner.views, -1, SLABS), fan_sums.reshape(scanner.rings, -1)
-    return Tally(counts, overview, fan_sums, singles, moments, int(totals[0]), int(totals[1]))
+    by_slab, by_ring = overview.reshape(scanner.views, -1, SLABS), fan_sums.reshape(scanner.rings, -1)
+    return Tally(counts, by_slab, by_ring, singles, moments, int(totals[0]), int(totals[1]))
 
 
 def _nearest_points_mm(window: Window) -> np.ndarray:

@@ -104,7 +104,7 @@ class Projector:
         for tensor, (_, expected) in zip(tensors, inputs, strict=True):
             if tensor.shape[-3:] != expected:
                 raise InputError(f"the array has shape {tuple(tensor.shape)}; its last three axes must be {expected}")
-        batch = np.broadcast_shapes(*(tensor.shape[:-3] for tensor in tensors))
+        batch: tuple[int, ...] = np.broadcast_shapes(*(tensor.shape[:-3] for tensor in tensors))
         out = empty((*batch, *shape), tensors[0].device)
         for index in np.ndindex(batch):
             project([tensor.expand(*batch, -1, -1, -1)[index] for tensor in tensors], out[index])
@@ -117,9 +117,12 @@ def _whole_views(sinogram: Tensor) -> Tensor:
     return sinogram if sinogram[0].is_contiguous() else sinogram.contiguous()
 
 
-def check_against_cpu(device: Device) -> None:
-    """Stop unless a tiny projection, back-projection and fused pass on this device give the CPU's results."""
-    grid = Grid((20, 18, MMR.slices), (MMR_VOXEL_MM, MMR_VOXEL_MM, MMR.slice_mm), (110.0, -70.0))
+def check_against_cpu(device: Device) -> float:
+    """Stop unless a tiny projection, back-projection and fused pass on this device give the CPU's results.
+
+    Returns the largest difference, relative to the largest value.
+    """
+    grid = Grid((20, 18, MMR.slices), (MMR_VOXEL_MM, MMR_VOXEL_MM, MMR.slice_mm), (190.0, -170.0))
     image = torch.rand(grid.shape, generator=torch.Generator().manual_seed(0))
     results = []
     for where in (CPU, device):
@@ -132,3 +135,4 @@ def check_against_cpu(device: Device) -> None:
             f"device: a test projection on {device.card} differs from the CPU's by {worst:.2g}; "
             "choose device 'cpu', and check the card and its driver"
         )
+    return worst

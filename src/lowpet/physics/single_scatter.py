@@ -35,8 +35,8 @@ def _seen_per_steradian(scanner: Scanner) -> np.ndarray:
 def _path_integrals(image: np.ndarray, points: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """(detectors, points): sums of samples from each point to the edge of the image; all in voxel indices."""
     out = np.empty(steps.shape[1:], np.float32)
-    for detector in prange(out.shape[0]):
-        for n in range(out.shape[1]):
+    for detector in prange(len(out)):
+        for n in range(len(points)):
             dx, dy, dz = steps[0, detector, n], steps[1, detector, n], steps[2, detector, n]
             x, y, z = points[n, 0] + dx / 2, points[n, 1] + dy / 2, points[n, 2] + dz / 2
             total, entered = np.float32(0), False

@@ -59,6 +59,9 @@ class MeasuredScan:
         calibration: float = 1.0,
     ) -> "MeasuredScan":
         """`mu_maps` are in 1/cm and patient coordinates, and add up."""
+        for name, value in {"voxel size": voxel_mm, "calibration factor": calibration}.items():
+            if not 0 < value < np.inf:
+                raise InputError(f"the {name} is {value}; it must be a positive number")
         scanner, to_ras = listmode.scanner, listmode.to_ras
         mu = _summed(mu_maps or [], listmode)
         extent = find_extent(listmode, norm or Norm.ideal(scanner), mu)

@@ -76,7 +76,7 @@ def expected_scan(
 
     unit = Acquisition(geometry, np.empty(0), 1.0, norm, norm.crystal, mu_map)
     expected = unit.model(BLUR_MM).forward(as_tensor(activity))
-    scale = trues_share * counts / float(expected.sum())
+    scale = trues_share * counts / float(expected.numpy().sum(dtype=float))  # torch's sum depends on the threads
     singles = norm.crystal * np.float32(np.sqrt(randoms_share * counts / slab_pair_sums(norm.crystal, scanner).sum()))
     scatter = Scatter.simulated(scanner, SingleScatter(scanner, mu_map.volume), Volume(activity, grid.affine))
     scatter = scatter.scaled(scatter_share * counts / (scale * scatter.slab_sums(norm).sum()))

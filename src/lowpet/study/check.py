@@ -102,11 +102,11 @@ def _design_problems(plan: Plan, listed: list[Scan]) -> Iterator[str]:
     if "train" in splits and not any(scan.mr for scan in listed if scan.split == "train"):
         for label in learners:
             if plan.methods[label].mr == "required" and any(map(plan.has_mr, plan.denoised)):
-                yield f"config: methods.{label}: is tuned with MR, and no training scan has one; set its strength or remove it"
+                yield f"config: methods.{label}: needs a training scan with MR; add one, or set its strength"
     learned_from: dict[str, Scan] = {}
     for scan in (scan for scan in listed if scan.split):
         if (other := learned_from.setdefault(str(Path(scan.listmode).resolve()), scan)).split != scan.split:
-            yield f"scans: {other.subject} and {scan.subject} are one scan in the splits '{other.split}' and '{scan.split}'; keep it in one"
+            yield f"scans: {other.subject} and {scan.subject} are one scan in two splits; keep it in one"
     pool = 1 - measured.held_out_share if measured.reference == "held-out" else 1.0
     for name, scan in plan.scans.items():
         for level in plan.sampled_levels(name):

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import resource
 import sys
 import time
 import traceback
@@ -49,7 +50,8 @@ def job(snakemake: Any) -> Iterator[SimpleNamespace]:
         except Exception:
             log.error("%s", traceback.format_exc())
             sys.exit(1)
-        log.info("done in %.1f s on %d threads", time.monotonic() - began, snakemake.threads)
+        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+        log.info("done in %.1f s on %d threads, with %.0f MB", time.monotonic() - began, snakemake.threads, peak_mb)
 
 
 def job_device(snakemake: Any) -> Device:

@@ -36,8 +36,9 @@ def plan_for_run(overrides: dict[str, Any], config_files: list[str], on_cluster:
     plan.gpus = plan.config.device == "cuda" or (plan.config.device == "auto" and _has_gpus(on_cluster))
     text = plan.model_dump_json()
     frozen = Path(".snakemake/lowpet", hashlib.sha256(text.encode()).hexdigest()[:16] + ".json")
-    with atomic(frozen) as partial:
-        partial.write_text(text, "utf-8")
+    if not frozen.exists():
+        with atomic(frozen) as partial:
+            partial.write_text(text, "utf-8")
     os.environ[PLAN_VARIABLE] = str(frozen)
     return plan
 

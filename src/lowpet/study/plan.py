@@ -139,7 +139,7 @@ class Plan(BaseModel):
         return sum(counts) / len(counts)
 
     def model(self, subject: str, level: str, label: str) -> ModelName:
-        """The model trained nearest to this image's counts. Phantoms are simulated at a further level if none is near."""
+        """The model trained nearest to this image's counts. If none is near, phantoms are simulated at a new level."""
         counts = max(self.counts(subject, level), 1.0)
 
         def distance(candidate: str) -> float:
@@ -148,7 +148,7 @@ class Plan(BaseModel):
         available = self.config.measured.levels if self.learns_from_scans else self.config.phantoms.counts
         nearest = min(available, key=distance, default=None)
         if nearest is None or (not self.learns_from_scans and distance(nearest) > math.log(_SERVES)):
-            nearest = str(Level(3 * 10 ** min(max(round(math.log10(counts / 3)), 4), 8)))
+            nearest = str(Level(3 * 10 ** min(max(round(math.log10(counts / 3)), 5), 8)))
         zeroed = self.methods[label].mr == "optional" and not self.uses_mr(subject, label)
         return ModelName(nearest, label, NO_MR if zeroed else "")
 

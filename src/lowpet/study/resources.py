@@ -1,7 +1,7 @@
 """What each job asks a scheduler for.
 
-The constants come from `benchmarks/stages.py` on one thread. A measured scan's grid is known only once its events
-are read, so its jobs are sized for the whole field of view.
+The constants are fitted to the time and peak memory that each job writes to its log. A measured scan's grid is
+known only once its events are read, so its jobs are sized for the whole field of view.
 """
 
 import math

@@ -1,0 +1,27 @@
+"""What the benchmarks share: a clock, and inputs."""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from lowpet import Grid
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the listmode writer
+
+VOXEL_MM = (2.08626, 2.08626, 2.03125)
+HEAD_GRID = Grid((128, 128, 127), VOXEL_MM)
+
+
+def seconds(work, repeats=5, clock=time.perf_counter):
+    """The median of several runs, after one that compiles and warms up."""
+    times = []
+    for _ in range(repeats + 1):
+        began = clock()
+        work()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        times.append(clock() - began)
+    return float(np.median(times[1:]))

@@ -1,0 +1,40 @@
+# lowpet run --profile profiles/slurm
+executor: slurm
+jobs: 100 # submissions at a time
+cores: 8 # the most that one submission asks for
+retries: 2 # each attempt asks for more memory and time
+keep-going: true
+latency-wait: 60
+
+# squeue works on every cluster; sacct needs an accounting database.
+slurm-status-command: squeue
+
+# Most jobs take seconds, so one submission holds several. Rules that use a GPU share none with rules that do not.
+groups:
+  phantom: phantoms
+  simulate: counts
+  histogram: counts
+  reconstruct: reconstructions
+  tune: tuning
+  denoise: denoising
+  score: scoring
+  figure: figures
+group-components:
+  phantoms: 10
+  counts: 10
+  reconstructions: 10
+  tuning: 4
+  denoising: 30
+  scoring: 10
+  figures: 20
+# Set these if your site needs them:
+# default-resources:
+#   slurm_account: myproject
+#   slurm_partition: compute
+# set-resources:
+#   reconstruct: &gpu { slurm_partition: gpu }
+#   iterates: *gpu
+#   frames: *gpu
+#   tune: *gpu
+#   train: *gpu
+#   denoise: *gpu

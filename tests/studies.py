@@ -1,0 +1,58 @@
+"""Running small studies through the installed command."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import yaml
+from helpers import PROMPT, addresses, points_from, save, timed, write_norm, write_scan
+
+COMMAND = [str(Path(sys.executable).with_name("lowpet")), "run"]
+
+
+def configure(folder, **values):
+    (folder / "config").mkdir(exist_ok=True, parents=True)
+    (folder / "config/config.yaml").write_text(yaml.safe_dump(values))
+
+
+def list_scans(folder, *rows):
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    lines = [keys, *([row.get(key, "") for key in keys] for row in rows)]
+    (folder / "config/scans.tsv").write_text("".join("\t".join(line) + "\n" for line in lines))
+
+
+def measure(folder, name, head, seed, decays=2e6):
+    """A row for a 4 s scan of the head, in air."""
+    rng, home = np.random.default_rng(seed), folder / "my data" / name
+    write_scan(home, timed(addresses(points_from(head.pet, decays, rng), rng) + PROMPT, 4))
+    write_norm(home)
+    save(home / "t1.nii", head.t1.data, head.t1.affine)
+    files = {"listmode": "scan.l.hdr", "norm": "norm.n.hdr", "mr": "t1.nii"}
+    return {"subject": name} | {key: f"my data/{name}/{file}" for key, file in files.items()}
+
+
+def run(folder, *options, succeeds=True, prefix=(), environment=None, **popen):
+    result = subprocess.run(
+        [*prefix, *COMMAND, *options],
+        cwd=folder,
+        env=os.environ | (environment or {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=900,
+        **popen,
+    )
+    assert (result.returncode == 0) == succeeds, result.stdout[-6000:]
+    return result.stdout
+
+
+def jobs_run(folder, **options):
+    """Run for real; returns the jobs that did, named as their logs are."""
+    logs = folder / "results/logs"
+    before = {path: path.stat().st_mtime_ns for path in logs.rglob("*.log")}
+    run(folder, **options)
+    changed = (path for path in logs.rglob("*.log") if path.stat().st_mtime_ns != before.get(path))
+    return {re.sub(r"\.log$", "", str(path.relative_to(logs))) for path in changed}

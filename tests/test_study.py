@@ -1,0 +1,187 @@
+"""The config, the table of scans, `lowpet check` and the plan."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import PROMPT, lowpet, refused, save, timed, write_norm, write_scan
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lowpet import InputError
+from lowpet.study.bundle import ROOT
+from lowpet.study.check import check_study, read_config
+from lowpet.study.config import Config
+from lowpet.study.fingerprint import code_fingerprint
+from lowpet.study.quantities import Level, parse_frames
+from lowpet.study.resources import Needs
+from lowpet.study.scans import read_scans
+
+TABLE = (
+    "subject\tlistmode\tnorm\tmr\tsplit\tstop_s\n"
+    "007\ta/scan.l.hdr\ta/norm.n.hdr\t\ttest\t1.5\n"
+    "b\tb/scan.l.hdr\t\tmr.nii\t\t\n"
+)
+
+
+@pytest.fixture(autouse=True)
+def study(tmp_path, monkeypatch):
+    lowpet("init", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    for name in "abc":
+        write_scan(Path(name), timed([PROMPT] * 400_000, 2))
+    write_norm(Path("a"))
+    save("mr.nii", np.arange(8).reshape(2, 2, 2), np.eye(4))
+
+
+def table(text):
+    Path("config/scans.tsv").write_bytes(text.encode())
+    problems = []
+    return read_scans(Path("config/scans.tsv"), problems), problems
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace("\t", ","),
+        lambda text: "sep=;\n" + text.replace("\t", ";").replace("1.5", "1,5"),
+        lambda text: "Cohort, May\n\n" + text.replace("\n", "\t\t\n\t\t\t\n") + "# c\tc/scan.l.hdr\n",
+        lambda text: text.replace("subject", " Subject ID").replace("stop_s", "Stop (s)").replace("test", "TEST "),
+        lambda text: "\n".join(",".join(f'"{cell or "n/a"}"' for cell in row.split("\t")) for row in text.splitlines()),
+        lambda text: text.replace("a/", "a\\").replace("b/", "../b/").replace("mr.nii", "./mr.nii"),
+    ],
+)
+def test_tables_as_people_save_them(edit):
+    def resolved(scans):
+        return [scan.model_dump() | {"listmode": Path(scan.listmode).resolve()} for scan in scans]
+
+    clean, (found, problems) = table(TABLE)[0], table(edit(TABLE))
+    assert (clean[0].subject, clean[0].stop_s, clean[1].split) == ("007", 1.5, None)
+    assert resolved(found) == resolved(clean) and not problems
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (("1.5", "1,500"), "thousands or decimals"),
+        (("b\tb", "007\tb"), "on line 2 too, in the splits 'test' and 'no split'"),
+        (("007", "../x"), "cannot name a folder"),
+        (("007", "=1+1"), "cannot name a folder"),
+        (("\tmr\t", "\tmri_file\t"), "unknown column 'mri_file'"),
+        (("test", "tset"), "split: found 'tset'"),
+        (("1.5", "1.5\tmore"), "no column heading"),
+    ],
+)
+def test_table_problems_are_named(change, message):
+    assert message in table(TABLE.replace(*change))[1][0]
+
+
+def test_check_lists_every_problem_at_once():
+    Path("config/config.yaml").write_text(
+        "sede: 1\nphantoms: {counts: lots}\nmethods:\n  nlm: {widht: 3}\n  magic: {}\n"
+    )
+    Path("a/norm.n").write_bytes(b"short")
+    save("mr.nii", np.zeros((2, 2, 2)), np.eye(4))
+    table(TABLE + "c\tgone.hdr\nd\tc/scan.l.hdr\t\t\t\t0.0001e-9\n")
+    message = refused("check")
+    for part in (
+        "did you mean 'seed'",
+        "'lots' is not",
+        "mean 'width'",
+        "'magic'",
+        "gone.hdr",
+        "5 bytes",
+        "every voxel",
+        "holds nothing",
+    ):
+        assert part in message
+    assert "8 problems" in message
+
+
+@pytest.mark.parametrize(
+    ("values", "rows", "message"),
+    [
+        ({}, "", "nothing to do"),
+        ({}, "a\ta/scan.l.hdr\ttrain", "'validation'"),
+        (
+            {},
+            "a\ta/scan.l.hdr\ttrain\nb\tb/scan.l.hdr\tval\nc\ta/scan.l.hdr\ttest",
+            "a and c are one scan in two splits",
+        ),
+        ({"measured": {"levels": "30M"}}, "a\ta/scan.l.hdr\ttest", "30M is more than the"),
+        ({"methods": {"gaussian": {"input": "sharp"}}}, "", "no reconstruction 'sharp'"),
+        ({"reconstructions": {"plain": {"keep": 8}}}, "", "past the last iteration"),
+        ({"format": 2}, "", "format: found 2"),
+    ],
+)
+def test_a_study_that_cannot_work_is_refused(values, rows, message):
+    table("subject\tlistmode\tsplit\n" + rows)
+    with pytest.raises(InputError, match=message):
+        check_study(values)
+
+
+def test_a_repeated_config_key_is_refused():
+    Path("config/config.yaml").write_text("seed: 1\nmethods: [nlm]\nseed: 2\n")
+    assert "line 3: the key 'seed' is there twice" in refused("check")
+
+
+def test_init_replaces_nothing_and_the_shipped_configs_are_valid():
+    assert "exists already" in refused("init", ".")
+    for path in [Path("config/config.yaml"), *(ROOT / "config/studies").glob("*.yaml")]:
+        assert check_study(read_config(path)).scored
+
+
+def test_the_schema_file_is_the_config_model():
+    schema = json.loads((ROOT / "workflow/schemas/config.schema.json").read_text())
+    assert schema == Config.model_json_schema() and schema["additionalProperties"] is False
+
+
+def test_each_scan_gets_the_methods_and_the_model_that_suit_it():
+    table(TABLE)
+    plan = check_study({"phantoms": {"counts": ["30M", "1M"], "test": 1}, "measured": {"levels": ["50%"]}})
+    assert plan.labels("007") == ["plain", "psf", "gaussian", "micronet"] and "nlm" in plan.labels("b")
+    assert plan.model("007", "50pct", "micronet") == ("300k", "micronet", ".no-mr")
+    assert plan.model("b", "full", "micronet") == ("1M", "micronet", "")
+    assert plan.sampled_levels("b") == [] and plan.scored == ["phantom-test-1", "007"]
+    reference, sample = plan.draw("007", "reference", 1), plan.draw("007", "50pct", 1)
+    assert reference["pool"][1] == sample["pool"][0] and reference["pool_seed"] == sample["pool_seed"]
+    assert sample["seed"] != plan.draw("007", "50pct", 2)["seed"]
+
+
+def test_resources_follow_the_jobs_size_and_grow_on_retry():
+    class Wildcards(dict):
+        __getattr__ = dict.get
+
+    table(TABLE)
+    plan = check_study({"reconstructions": {"long": {"method": "mlem", "iterations": 3000}}})
+
+    def asked(resource, attempt=1, subject="phantom-test-1", label="plain"):
+        return Needs(plan).of("reconstruct")[resource](Wildcards(subject=subject, level="30M", label=label), 1, attempt)
+
+    assert asked("mem_mb") < asked("mem_mb", subject="b") and asked("runtime") < asked("runtime", label="long")
+    assert asked("mem_mb", 2) > 1.5 * asked("mem_mb") and asked("runtime", 2) == 2 * asked("runtime")
+
+
+def test_levels_and_frames_as_people_write_them():
+    assert {str(Level.parse(text)) for text in ("30M", "30 m", "3e7", 30_000_000, "30_000_000", "0.03G")} == {"30M"}
+    assert {str(Level.parse(text)) for text in ("10%", "10 %", 0.1)} == {"10pct"}
+    assert parse_frames("2 x 10; 30 - 45, 1X0.5") == [(0, 10), (10, 20), (30, 45), (45, 45.5)]
+    with pytest.raises(InputError, match="limit of 500"):
+        parse_frames("999999999999x1")
+
+
+@given(st.integers(2, 10**11) | st.floats(1e-4, 0.999))
+def test_a_levels_name_reads_back(value):
+    assert Level.parse(str(Level.parse(value))).value == pytest.approx(value, rel=1e-9)
+
+
+def test_a_fingerprint_follows_meaning_and_kernels_but_not_comments():
+    def fingerprint(name, code, kernel="int a;"):
+        Path(f"{name}.cu").write_text(kernel)
+        Path(f"{name}.py").write_text(code)
+        return code_fingerprint(Path(f"{name}.py").resolve())
+
+    assert fingerprint("a", "x = (1)") == fingerprint("b", '"""Why."""\n\nx = 1  # how', "int  a;  // what")
+    assert fingerprint("a", "x = (1)") not in (fingerprint("c", "x = 2"), fingerprint("d", "x = 1", "int b;"))
