@@ -12,4 +12,4 @@ include: "workflow/rules/evaluate.smk"
 rule all:
     default_target: True
     input:
-        list(final_targets()),
+        final_targets(),

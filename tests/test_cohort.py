@@ -82,17 +82,12 @@ def test_a_full_disk_and_a_kill_lose_nothing(cohort, tmp_path):
 def test_slurm_gives_the_local_table_and_gpu_rules_ask_for_one(cohort, data, tmp_path):
     need(shutil.which("slurmctld") and os.geteuid() == 0, "root, slurm-wlm and munge")
     folder = shutil.copytree(cohort, tmp_path / "copy", ignore=shutil.ignore_patterns("results", ".snakemake"))
-    # The workflow, then the scheduler's own record of what each submission asked for.
-    wrapper = [data.parent / "tools/with_slurm.sh", "sh", "-c", '"$@" && scontrol --oneliner show jobs', "sh"]
+    wrapper = [data.parent / "tools/with_slurm.sh"]
     options = "--profile", "profiles/slurm", "--cores", "2", "--slurm-init-seconds-before-status-checks", "2"
     output = run(folder, *options, "--seconds-between-status-checks", "1", prefix=wrapper)
     pd.testing.assert_frame_equal(scores(folder), scores(cohort), rtol=1e-3)
 
-    submissions = [line for line in output.splitlines() if line.startswith("JobId=")]
-    asks = {
-        (re.search(r"slurm_logs/\w+?_([a-z]+)", line)[1], "gpu" in line.partition("TresPerJob=")[2])
-        for line in submissions
-    }
-    assert {name for name, gpu in asks if gpu} == {"reconstructions", "train", "denoising"}
-    assert {name for name, gpu in asks if not gpu} >= {"counts", "scoring"}
-    assert len(submissions) < len(list((folder / "results/logs").rglob("*.log"))) / 2
+    logs = {path: path.read_text() for path in (folder / "results/logs").rglob("*.log")}
+    given = {path.relative_to(folder).parts[2] for path, text in logs.items() if re.search(r"visible GPUs: \d\n", text)}
+    assert given == {"reconstruct", "train", "denoise"}
+    assert 0 < output.count("has been submitted") < len(logs) / 2

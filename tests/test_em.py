@@ -33,6 +33,14 @@ def test_adjoint_sensitivity_and_fused_pass_agree_with_forward(device):
     torch.testing.assert_close(model.adjoint_of_ratio(x, y), model.adjoint(y / model.expected(x)), rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("share", [0.02, 0.3])
+def test_the_fused_pass_with_counts_in_few_planes(device, share):
+    model = make_model(device)
+    x = make_truth(model) + 1
+    y = noisy(torch.full_like(model.factors, share))
+    torch.testing.assert_close(model.adjoint_of_ratio(x, y), model.adjoint(y / model.expected(x)), rtol=1e-4, atol=1e-6)
+
+
 def test_subsets_partition_the_model(device):
     model = make_model(device)
     x, parts = make_truth(model), [model.subset(index, 5) for index in range(5)]

@@ -153,17 +153,17 @@ def test_a_model_file_describes_itself(model, tmp_path):
 
 
 def test_denoising_follows_units_axis_order_and_empty_space(model):
-    pets, mr = TEST.inputs.pets, TEST.inputs.mr
-    expected = denoise(pets, mr, model, CPU)
-    turn, shift = np.eye(4)[:, [2, 0, 1, 3]] * [-1, 1, -1, 1], np.eye(4)
-    shift[:3, 3] = -10
-    changed = [Volume(np.pad(pet.data, 10) / 1e4, pet.affine @ shift).reoriented(turn) for pet in pets]
+    def padded(voxels):
+        shift = np.eye(4)
+        shift[:3, 3] = -voxels
+        return [Volume(np.pad(pet.data, voxels), pet.affine @ shift) for pet in TEST.inputs.pets]
+
+    mr, turn = TEST.inputs.mr, np.eye(4)[:, [2, 0, 1, 3]] * [-1, 1, -1, 1]
+    expected = denoise(padded(10), mr, model, CPU).data
+    changed = [pet.with_data(pet.data / 1e4).reoriented(turn) for pet in padded(20)]
     found = denoise(changed, mr.with_data(mr.data * 7), model, CPU)
     assert found.same_grid(changed[0]) and found.data.min() >= 0 and not found.data[0].any()
-    inner = np.linalg.norm(COORDINATES, axis=0) < 18
-    np.testing.assert_allclose(
-        1e4 * found.reoriented().data[10:-10, 10:-10, 10:-10][inner], expected.data[inner], atol=150
-    )
+    np.testing.assert_allclose(1e4 * found.reoriented().data[10:-10, 10:-10, 10:-10], expected, atol=1)
 
 
 def test_denoise_command(model, tmp_path):
@@ -193,3 +193,15 @@ def test_denoise_command(model, tmp_path):
         assert message in refused("denoise", pet, *options, "-o", tmp_path / "no.nii")
     for name in ("pet.nii", "pet.nii.gz"):
         assert "would overwrite" in refused("denoise", pet, "-o", tmp_path / name)
+
+
+def test_a_network_keeps_the_activity_of_an_unfamiliar_image(model):
+    unfamiliar = [
+        pet.with_data(pet.data + np.float32(9000) * INSIDE * (COORDINATES[0] > 0)) for pet in TEST.inputs.pets
+    ]
+    unchecked = replace(model, method=QUICK.model_copy(update={"conserve_mm": 0}))
+    kept, free = (
+        denoise(unfamiliar, TEST.inputs.mr, each, CPU).data.sum() / unfamiliar[0].data.sum()
+        for each in (model, unchecked)
+    )
+    assert abs(kept - 1) < 0.03 < abs(free - 1)

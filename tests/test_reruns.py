@@ -25,7 +25,7 @@ class Study:
             "reconstructions": {name: {"iterations": 1, "subsets": 2} for name in ("plain", "psf")},
             "methods": {"nlm": {"width": 3}},
         }
-        self.row = measure(folder, SCAN, head, 0) | {"frames": "0-2"}
+        self.row = measure(folder, SCAN, head, 0, decays=8e5) | {"frames": "0-2"}
 
     def rerun(self, **options):
         configure(self.folder, **deepcopy(self.config))

@@ -46,6 +46,7 @@ def table(text):
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\t", ","),
+        lambda text: text.replace("stop_s", "stop_s\tage").replace("1.5", "1.5\t63"),
         lambda text: "sep=;\n" + text.replace("\t", ";").replace("1.5", "1,5"),
         lambda text: "Cohort, May\n\n" + text.replace("\n", "\t\t\n\t\t\t\n") + "# c\tc/scan.l.hdr\n",
         lambda text: text.replace("subject", " Subject ID").replace("stop_s", "Stop (s)").replace("test", "TEST "),
@@ -69,7 +70,9 @@ def test_tables_as_people_save_them(edit):
         (("b\tb", "007\tb"), "on line 2 too, in the splits 'test' and 'no split'"),
         (("007", "../x"), "cannot name a folder"),
         (("007", "=1+1"), "cannot name a folder"),
-        (("\tmr\t", "\tmri_file\t"), "unknown column 'mri_file'"),
+        (("\tmr\t", "\tanatomy\t"), "unknown column 'anatomy'"),
+        (("split", "spilt"), "unknown column 'spilt'"),
+        (("1.5\nb\tb/scan.l.hdr\t\tmr.nii\t\t", "1.200\nb\tb/scan.l.hdr\t\tmr.nii\t\t0,5"), "'1.200' could be"),
         (("test", "tset"), "split: found 'tset'"),
         (("1.5", "1.5\tmore"), "no column heading"),
     ],

@@ -63,12 +63,20 @@ def init(folder: Path) -> None:
 @main.command(context_settings={"ignore_unknown_options": True})
 @click.argument("snakemake_options", nargs=-1, type=click.UNPROCESSED)
 def run(snakemake_options: tuple[str, ...]) -> None:
-    """Run the study in this folder. Options go to Snakemake."""
+    """Run the study in this folder, on all cores unless told otherwise. Options go to Snakemake."""
     from lowpet.study.bundle import ROOT
 
-    os.execv(
-        sys.executable, [sys.executable, "-m", "snakemake", "--snakefile", str(ROOT / "Snakefile"), *snakemake_options]
-    )
+    placed = ("-c", "--cores", "-j", "--jobs", "--profile", "-e", "--executor")
+    local = "SNAKEMAKE_PROFILE" not in os.environ and not any(option.startswith(placed) for option in snakemake_options)
+    command = [
+        sys.executable,
+        "-m",
+        "snakemake",
+        *(["--cores", "all"] if local else []),
+        "--snakefile",
+        str(ROOT / "Snakefile"),
+    ]
+    os.execv(sys.executable, [*command, *snakemake_options])
 
 
 @main.command()

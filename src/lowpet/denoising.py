@@ -1,6 +1,7 @@
 """Denoising any image with any model: on the image's own grid, in its units."""
 
 import logging
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -43,8 +44,8 @@ def denoise(pets: Sequence[Volume], mr: Volume | None, model: Model, device: Dev
     if model.counts and prompts and not 1 / _COUNTS_TOLERANCE < prompts / model.counts < _COUNTS_TOLERANCE:
         log.warning("the model learned from scans of %.3g counts, and this one has %.3g", model.counts, prompts)
 
-    out = np.empty((*pet.shape, len(pet.frames)), np.float32)
-    for index, frames in enumerate(zip(*(volume.frames for volume in pets), strict=True)):
+    out = np.empty((*pet.shape, math.prod(pet.data.shape[3:])), np.float32, "F")
+    for index, frames in enumerate(zip(*(volume.frames() for volume in pets), strict=True)):
         out[..., index] = _denoise_frame(frames, mr, model, device)
     record = method.spec() | {
         "uses_mr": model.uses_mr,

@@ -1,8 +1,10 @@
 """The plan, the paths, and what all rules share."""
 
 import json
+import re
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 from lowpet.errors import InputError
 from lowpet.methods import all_methods
@@ -14,8 +16,10 @@ from lowpet.study.resources import Needs
 
 try:
     if workflow.is_main_process:
-        on_cluster = workflow.non_local_exec
-        PLAN = plan_for_run(config, workflow.config_settings.configfiles, on_cluster)
+        # The executor is not known yet, but only a cluster's has a limit on jobs as well as on cores.
+        limits = workflow.resource_settings
+        local_cores = None if limits.nodes else limits.cores or 1
+        PLAN = plan_for_run(config, workflow.config_settings.configfiles, local_cores)
     else:
         PLAN = frozen_plan()
 except InputError as error:
@@ -38,6 +42,7 @@ SCORES = OUT + "/scores/{subject}/{level}.csv"
 FIGURE = OUT + "/figures/{subject}/{level}.png"
 LOG = OUT + "/logs/"
 
+FRAMED = FRAMES, REALIGNED
 PHANTOM, SCAN = r"phantom-[a-z]+-\d+", f"(?!phantom-){NAME}"
 
 
@@ -82,18 +87,37 @@ def settings(script, **values):
     return json.dumps(values | {"code": code_fingerprint(*sources)}, sort_keys=True)
 
 
-def final_targets():
-    yield OUT + "/settings.json"
-    if PLAN.scored:
-        yield OUT + "/metrics.csv"
+def images_wanted():
+    """Wildcards of every image that the study is run for."""
     for subject in [*PLAN.phantoms("test"), *PLAN.scans]:
         for level in PLAN.whole_levels(subject) + PLAN.sampled_levels(subject):
-            if subject in PLAN.denoised and level != FRAMES:
-                yield FIGURE.format(subject=subject, level=level)
             for number in PLAN.realisations(subject, level):
                 for label in PLAN.labels(subject):
-                    path = image(subject, level, number, label)
-                    yield path
-                    if level not in (FRAMES, REALIGNED) and label in PLAN.reconstructions:
-                        if PLAN.reconstructions[label].keep:
-                            yield path.replace(".nii.gz", ".iterates.nii.gz")
+                    yield SimpleNamespace(subject=subject, level=level, realisation=number, label=label)
+
+
+def final_targets():
+    """The results, and every file on the way to them.
+
+    Snakemake does not remake a missing intermediate file. If a job that was to replace one is killed, it would
+    otherwise count the stale files made from the old one as done.
+    """
+    targets, models = {OUT + "/settings.json"} | ({OUT + "/metrics.csv"} if PLAN.scored else set()), set()
+    for w in images_wanted():
+        targets.add(path := image(w.subject, w.level, w.realisation, w.label))
+        if w.label in PLAN.denoisers and PLAN.learns(w.label):
+            models.add(PLAN.model(w.subject, w.level, w.label))
+        elif w.label in PLAN.reconstructions and PLAN.reconstructions[w.label].keep and w.level not in FRAMED:
+            targets.add(path.replace(".nii.gz", ".iterates.nii.gz"))
+    for subject in PLAN.denoised:
+        for level in set(PLAN.whole_levels(subject) + PLAN.sampled_levels(subject)) - {FRAMES}:
+            inputs = figure_inputs(SimpleNamespace(subject=subject, level=level))
+            targets |= {FIGURE.format(subject=subject, level=level), *(inputs[key] for key in inputs.keys() - {"images"})}
+        if subject in PLAN.scored:
+            targets |= {reference_image(subject, kind) for kind in PLAN.references(subject)}
+    for model in models:
+        targets |= {MODEL.format(**model._asdict()), *example_files(model)}
+    reconstructed = re.compile(re.escape(OUT) + rf"/images/([^/]+)/(?!{one_of(FRAMED)})([^/]+)/(\d+)/")
+    for found in filter(None, map(reconstructed.match, list(targets))):
+        targets.add(COUNTS.format(subject=found[1], level=found[2], realisation=found[3]))
+    return sorted(targets)

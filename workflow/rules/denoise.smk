@@ -46,7 +46,7 @@ rule train:
         LOG + "train/{level}/{label}{variant}.log",
     wildcard_constraints:
         label=one_of(label for label, method in PLAN.methods.items() if method.validates),
-    threads: NEEDS.threads("train", workflow.cores)
+    threads: NEEDS.threads("train")
     resources:
         **NEEDS.of("train"),
     params:
@@ -65,7 +65,7 @@ use rule train as tune with:
         LOG + "tune/{level}/{label}{variant}.log",
     wildcard_constraints:
         label=one_of(label for label, method in PLAN.methods.items() if not method.validates),
-    threads: NEEDS.threads("tune", workflow.cores)
+    threads: NEEDS.threads("tune")
     resources:
         **NEEDS.of("tune"),
 
@@ -79,7 +79,7 @@ rule denoise:
         LOG + "denoise/{subject}/{level}/{realisation}/{label}.log",
     wildcard_constraints:
         label=one_of(PLAN.denoisers),
-    threads: NEEDS.threads("denoise", workflow.cores)
+    threads: NEEDS.threads("denoise")
     resources:
         **NEEDS.of("denoise"),
     params:

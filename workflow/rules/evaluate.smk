@@ -22,7 +22,7 @@ def figure_inputs(w):
     if w.level in PLAN.sampled_levels(w.subject):
         files["reference"] = reference_image(w.subject, PLAN.references(w.subject)[0])
         files["regions"] = of_subject(w.subject, "regions")
-        files["scores"] = SCORES.format(**w)
+        files["scores"] = SCORES.format(subject=w.subject, level=w.level)
     return files
 
 

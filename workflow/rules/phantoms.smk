@@ -34,7 +34,7 @@ rule simulate:
         LOG + "simulate/{subject}/{level}/{realisation}.log",
     wildcard_constraints:
         subject=PHANTOM,
-    threads: NEEDS.threads("simulate", workflow.cores)
+    threads: NEEDS.threads("simulate")
     resources:
         **NEEDS.of("simulate"),
     params:

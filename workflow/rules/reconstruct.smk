@@ -9,9 +9,9 @@ rule reconstruct:
     log:
         LOG + "reconstruct/{subject}/{level}/{realisation}/{label}.log",
     wildcard_constraints:
-        level=f"(?!{FRAMES}|{REALIGNED})[^/]+",
+        level=f"(?!{one_of(FRAMED)})[^/]+",
         label=one_of(PLAN.reconstructions),
-    threads: NEEDS.threads("reconstruct", workflow.cores)
+    threads: NEEDS.threads("reconstruct")
     resources:
         **NEEDS.of("reconstruct"),
     params:

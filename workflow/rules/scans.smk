@@ -26,7 +26,7 @@ rule histogram:
         LOG + "histogram/{subject}/{level}/{realisation}.log",
     wildcard_constraints:
         subject=SCAN,
-    threads: NEEDS.threads("histogram", workflow.cores)
+    threads: NEEDS.threads("histogram")
     resources:
         **NEEDS.of("histogram"),
     params:
@@ -50,7 +50,7 @@ rule frames:
     wildcard_constraints:
         level=FRAMES,
         label=one_of(PLAN.reconstructions),
-    threads: NEEDS.threads("frames", workflow.cores)
+    threads: NEEDS.threads("frames")
     resources:
         **NEEDS.of("frames"),
     params:

@@ -87,3 +87,11 @@ def smooth(image: np.ndarray, fwhm_mm: ArrayLike, voxel_mm: ArrayLike) -> np.nda
         inside = np.convolve(np.ones(size, np.float32), taps)[len(taps) // 2 :][:size]
         out /= inside.reshape(-1, *[1] * (-1 - axis))
     return out
+
+
+def conserved(image: np.ndarray, source: np.ndarray, fwhm_mm: float, voxel_mm: ArrayLike, floor: float) -> np.ndarray:
+    """`image`, smoothly rescaled to hold the local activity of `source`. Well below `floor` it is shifted instead."""
+    wanted = blur(source, fwhm_mm, voxel_mm) + floor
+    for _ in range(2):  # one round falls short where the factor changes quickly
+        image = np.maximum((image + floor) * wanted / (blur(image, fwhm_mm, voxel_mm) + floor) - floor, 0)
+    return image * (max(float(source.sum(dtype=float)), 0.0) / (float(image.sum(dtype=float)) or 1.0))

@@ -1,5 +1,6 @@
 """An image and where it lies."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -26,12 +27,10 @@ class Volume:
     def voxel_mm(self) -> np.ndarray:
         return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
 
-    @property
-    def frames(self) -> list["Volume"]:
+    def frames(self) -> Iterator["Volume"]:
         """The three-dimensional volumes that this one holds."""
-        if self.data.ndim == 3:
-            return [self]
-        return [self.with_data(np.ascontiguousarray(self.data[..., n])) for n in range(self.data.shape[3])]
+        for index in np.ndindex(self.data.shape[3:]):
+            yield self.with_data(self.data[:, :, :, *index])
 
     def mean_frame(self) -> "Volume":
         """A series as one image, with each frame weighted by its length if that is known."""

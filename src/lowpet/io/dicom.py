@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
-from pydicom.misc import is_dicom
 from pydicom.pixels import apply_modality_lut
 
 from lowpet.errors import InputError
 from lowpet.image.volume import Volume
+from lowpet.io.wrappers import is_dicom
 
 _UNITS = {"BQML": "Bq/mL", "GML": "g/mL", "1CM": "1/cm"}
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])

@@ -15,6 +15,7 @@ from lowpet.atomic import atomic
 from lowpet.errors import InputError
 from lowpet.image.volume import Volume
 from lowpet.io.interfile import Header
+from lowpet.io.wrappers import is_dicom
 
 SIDECAR_FORMAT = 1
 MOST_VOXELS = 1 << 30
@@ -65,7 +66,7 @@ def read_sidecar(image: Path) -> dict[str, Any]:
     return safe | ({"Units": units} if units else {})
 
 
-def _read_nifti(path: Path) -> Volume:
+def _read_nifti(path: Path, series: bool) -> Volume:
     try:
         image = nib.load(path)
         if np.prod(image.shape, dtype=float) > MOST_VOXELS:
@@ -86,7 +87,7 @@ def _read_nifti(path: Path) -> Volume:
         raise InputError(f"{path}: not a whole NIfTI image; it is damaged or cut off") from None
     if not (image.header["sform_code"] or image.header["qform_code"]):
         raise InputError(f"{path}: its header gives no position (sform and qform codes are 0); export it with one")
-    while data.ndim > 3 and data.shape[-1] == 1:
+    while data.ndim > 3 + series and data.shape[-1] == 1:
         data = data[..., 0]
     to_mm = _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
     return Volume(data, np.diag([to_mm] * 3 + [1]) @ image.affine, read_sidecar(path))
@@ -97,9 +98,9 @@ def read_image(path: Path, *, series: bool = False, constant: bool = False) -> V
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if path.is_file() and path.name.lower().endswith(_SUFFIXES):
-        volume = _read_nifti(path)
+        volume = _read_nifti(path, series)
     else:
-        from lowpet.io.dicom import is_dicom, read_series  # slow to import, and NIfTI does without it
+        from lowpet.io.dicom import read_series  # slow to import, and NIfTI does without it
 
         if path.is_file() and not is_dicom(path):
             raise InputError(f"{path}: not an image; give a .nii or .nii.gz file, or a DICOM series")
@@ -113,7 +114,9 @@ def image_files(path: Path) -> list[Path]:
         return [path]
     if path.name.lower().endswith(_SUFFIXES):
         return [path, beside(path, ".json")]
-    return [path, header.data_file()] if (header := Header.read(path)) else [path.parent]
+    if header := Header.read(path):
+        return [path, header.data_file()]
+    return [file for file in sorted(path.parent.iterdir()) if file.is_file() and is_dicom(file)]
 
 
 def checked(volume: Volume, path: Path, *, series: bool = False, constant: bool = False) -> Volume:

@@ -30,12 +30,12 @@ def open_raw(path: Path) -> RawFile:
         raise InputError(f"{path}: no such file")
     if header := Header.read(path):
         return _described_by(header)
-    if _is_dicom(path):
+    if is_dicom(path):
         return _from_dicom(path)
     if raw := _from_ptd(path):
         return raw
     for other in sorted(path.parent.iterdir()):
-        if other.stem == path.stem and path.suffix.lower() == ".bf" and other.is_file() and _is_dicom(other):
+        if other.stem == path.stem and path.suffix.lower() == ".bf" and other.is_file() and is_dicom(other):
             return _from_dicom(other)
         header = Header.read(other) if ".hdr" in other.name.lower() and other.is_file() else None
         if header and header.text("name of data file") == path.name:
@@ -50,7 +50,7 @@ def _described_by(header: Header) -> RawFile:
     return RawFile(header, data, offset, max(data.stat().st_size - offset, 0))
 
 
-def _is_dicom(path: Path) -> bool:
+def is_dicom(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(132)[128:] == b"DICM"
 

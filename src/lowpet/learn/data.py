@@ -70,7 +70,9 @@ class Patches:
             pair, box = self._train[index], [slice(None)] * 3
             if self._patch:
                 size = np.array(pair.target.shape)
-                centre = rng.choice(self._centres[index]) if rng.random() < 0.8 else rng.integers(size)
+                # A batch's first patch is always in the brain: a relative loss needs some signal.
+                in_brain = not targets or rng.random() < 0.75
+                centre = rng.choice(self._centres[index]) if in_brain else rng.integers(size)
                 box = [
                     slice(low, low + self._patch) for low in np.clip(centre - self._patch // 2, 0, size - self._patch)
                 ]

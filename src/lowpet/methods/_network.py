@@ -32,6 +32,8 @@ class Network(Denoiser):
     """Edge of the training patches, in voxels; null trains on one whole volume at a time."""
     batch: int = Field(4, ge=1)
     """Patches in each step."""
+    conserve_mm: float = Field(20.0, ge=0, le=200)
+    """The output keeps the input's activity over regions of this FWHM; 0 leaves it as the network gives it."""
 
     @abstractmethod
     def build(self) -> nn.Module:
@@ -110,7 +112,7 @@ class Network(Denoiser):
         import torch
 
         from lowpet.errors import InputError
-        from lowpet.image.gaussian import blur
+        from lowpet.image.gaussian import blur, conserved
         from lowpet.image.masks import bounding_box
         from lowpet.learn.inference import predict
 
@@ -120,11 +122,16 @@ class Network(Denoiser):
         except RuntimeError:
             raise InputError(f"the model's weights do not fit a {self.name} with its settings; it is damaged") from None
         # Far from any activity, such as outside the reconstructed circle, the answer is zero and not the net's bias.
-        near = blur(inputs.pets[0].data != 0, 4.0, 1.0) > 0
+        pet = inputs.pets[0]
+        near = blur(pet.data != 0, 4.0, 1.0) > 0
         out = np.zeros(near.shape, np.float32)
         if near.any():
             channels, scale = self.prepared(inputs, device)
             box = bounding_box(near, self.halo)
             image = predict(network.to(device.networks), torch.from_numpy(channels[:, *box]), self.halo)
-            out[box] = image.clamp_(min=0).numpy() * np.float32(scale) * near[box]
-        return out
+            out[box] = image.clamp_(min=0).numpy() * np.float32(scale)
+            if (
+                self.conserve_mm
+            ):  # on heads unlike those that it learned from, a network can lose a tenth of the activity
+                out = conserved(out * near, pet.data, self.conserve_mm, pet.voxel_mm, floor=0.05 * scale)
+        return out * near

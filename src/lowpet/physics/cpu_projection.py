@@ -17,6 +17,7 @@ from lowpet.simd import WIDTH, advance, aligned_array, aligned_zeros, load, spla
 FORWARD, ADJOINT, RATIO = range(3)
 SMALLEST_EXPECTED = 1e-12  # counts; keeps measured / expected finite
 _BLOCK = 32  # steps whose columns stay in the first-level cache together
+_FEW = 14  # planes with counts, up to which one at a time is quicker than all at once
 _ONE = np.float32(1)
 
 Span = tuple[np.ndarray, int]  # a sinogram as flat memory, and the distance between its views
@@ -146,15 +147,68 @@ def _adjoint_ray(
 
 
 @njit(cache=True, fastmath=True, inline="always")
+def _step_mm(line: np.ndarray, segment: int) -> np.float32:
+    return line[4] * np.sqrt(_ONE + (np.float32(segment) * line[5]) ** 2)
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def _ratio(measured: np.float32, expected: np.float32) -> np.float32:
+    return measured / (expected if expected > np.float32(SMALLEST_EXPECTED) else np.float32(SMALLEST_EXPECTED))
+
+
+@njit(cache=True, fastmath=True, inline="always")
 def _exchange(rows: np.ndarray, planes: np.ndarray, line: np.ndarray, axial: Axial, to_rows: bool) -> None:
     """Copy between segment rows and one ray's planes, times each segment's 3D step length."""
     for index in range(len(axial.segments)):
         number, first_slice, count, first_plane = axial.segments[index]
-        step_mm = line[4] * np.sqrt(_ONE + (np.float32(number) * line[5]) ** 2)
+        step_mm = _step_mm(line, number)
         in_rows = rows[index * (axial.column + 2 * axial.margin) + axial.margin + first_slice :]
         source, target = (planes[first_plane:], in_rows) if to_rows else (in_rows, planes[first_plane:])
         for p in range(count):
             target[p] = step_mm * source[p]
+
+
+@njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+def _ratio_of_few(
+    image: np.ndarray,
+    back: np.ndarray,
+    walk: np.ndarray,
+    line: np.ndarray,
+    axial: Axial,
+    bins: tuple[np.ndarray, np.ndarray, np.ndarray],
+    places: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """RATIO for a ray with counts in only a few planes, one plane at a time."""
+    counts, factors, background = bins
+    steps, across = walk[0], np.uint32(walk[3] * axial.column)
+    top, one = np.float32(axial.segments[0, 2]), np.uint32(1)
+    for index in range(len(axial.segments)):
+        number, first_slice, planes, first_plane = axial.segments[index]
+        rate, in_segment = np.float32(axial.shift * number), counts[first_plane : first_plane + planes]
+        for p in range(planes):
+            if in_segment[p] == 0:
+                continue
+            for k in range(steps):
+                first, _, far = _columns(walk, line, k, axial.column)
+                z = np.float32(first_slice + p) + rate * (line[2] + np.float32(k) * line[3])
+                below = min(max(np.floor(z), np.float32(0)), top - np.float32(2))
+                places[k], weights[0, k] = first + np.int32(below), far
+                weights[1, k] = max(_ONE - abs(z - below), np.float32(0))
+                weights[2, k] = max(_ONE - abs(z - below - _ONE), np.float32(0))
+            total = np.float32(0)
+            for k in range(steps):
+                at, far, low, high = places[k], weights[0, k], weights[1, k], weights[2, k]
+                total += (_ONE - far) * (low * image[at] + high * image[at + one])
+                total += far * (low * image[at + across] + high * image[at + across + one])
+            factor = factors[first_plane + p] * _step_mm(line, number)
+            value = factor * _ratio(in_segment[p], factor * total + background[first_plane + p])
+            for k in range(steps):
+                at, far, low, high = places[k], weights[0, k], value * weights[1, k], value * weights[2, k]
+                back[at] += (_ONE - far) * low
+                back[at + one] += (_ONE - far) * high
+                back[at + across] += far * low
+                back[at + across + one] += far * high
 
 
 @njit(cache=True, inline="always")
@@ -181,6 +235,8 @@ def _sweep_views(
     blended = aligned_zeros(axial.gap + _BLOCK * (axial.column + axial.gap) + WIDTH)
     whole, part = np.zeros((pairs, _BLOCK), np.int32), np.zeros((pairs, 2, _BLOCK), np.float32)
     ratio = aligned_zeros(axial.segments[:, 2].sum())
+    most = walks[:, :, 0].max()
+    places, weights = np.empty(most, np.uint32), np.empty((3, most), np.float32)
     back[:] = 0
     for view in range(*views):
         for ray in range(walks.shape[1]):
@@ -192,17 +248,19 @@ def _sweep_views(
             if walk[0] == 0:
                 continue
             if mode == RATIO:
-                counted = np.float32(0)
+                factor, extra = _planes(factors, view, ray, len(ratio)), _planes(background, view, ray, len(ratio))
+                counted = np.int32(0)
                 for p in range(len(planes)):
-                    counted += planes[p]
+                    counted += np.int32(planes[p] != 0)
                 if counted == 0:
+                    continue
+                if counted <= _FEW and len(planes) > _FEW:
+                    _ratio_of_few(image, back, walk, line, axial, (planes, factor, extra), places, weights)
                     continue
                 _forward_ray(image, walk, line, axial, sums, blended, whole, part)
                 _exchange(sums, ratio, line, axial, False)
-                factor, extra = _planes(factors, view, ray, len(ratio)), _planes(background, view, ray, len(ratio))
                 for p in range(len(planes)):
-                    expected = max(factor[p] * ratio[p] + extra[p], np.float32(SMALLEST_EXPECTED))
-                    ratio[p] = factor[p] * planes[p] / expected
+                    ratio[p] = factor[p] * _ratio(planes[p], factor[p] * ratio[p] + extra[p])
                 planes = ratio
             _exchange(values, planes, line, axial, True)
             _adjoint_ray(back, walk, line, axial, values, whole, part)

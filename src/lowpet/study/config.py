@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
@@ -35,10 +35,12 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _empty_section(cls, value: object, info: Any) -> object:
-        """A heading whose lines are all commented out reads as null."""
-        default = cls.model_fields[info.field_name].default
-        return default if value is None and isinstance(default, Section | dict) else value
+    def _as_typed(cls, value: object, info: Any) -> object:
+        """A heading whose lines are all commented out reads as null. A choice may be in any case, or in quotes."""
+        field = cls.model_fields[info.field_name]
+        if get_origin(field.annotation) is Literal:
+            return next((choice for choice in get_args(field.annotation) if str(choice) == str(value).lower()), value)
+        return field.default if value is None and isinstance(field.default, Section | dict) else value
 
 
 class Phantoms(Section):

@@ -42,6 +42,7 @@ def job(snakemake: Any) -> Iterator[SimpleNamespace]:
         shown.setLevel(logging.WARNING)
         shown.setFormatter(logging.Formatter(f"lowpet, {snakemake.rule} {' '.join(snakemake.wildcards)}: %(message)s"))
         log.addHandler(shown)
+        log.info("visible GPUs: %s", os.environ.get("CUDA_VISIBLE_DEVICES", "not set"))
         try:
             yield SimpleNamespace(**json.loads(snakemake.params.settings))
         except (InputError, OSError) as error:

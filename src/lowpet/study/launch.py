@@ -16,21 +16,21 @@ PLAN_VARIABLE = "LOWPET_PLAN"
 
 
 def _has_gpus(on_cluster: bool) -> bool:
-    if not on_cluster:
-        return shutil.which("nvidia-smi") is not None
-    listing = ["sinfo", "--noheader", "--format=%G"]
-    return bool(shutil.which("sinfo")) and "gpu" in subprocess.run(listing, capture_output=True, text=True).stdout
+    if on_cluster and shutil.which("sinfo"):
+        return "gpu" in subprocess.run(["sinfo", "--noheader", "--format=%G"], capture_output=True, text=True).stdout
+    return shutil.which("nvidia-smi") is not None
 
 
-def plan_for_run(overrides: dict[str, Any], config_files: list[str], on_cluster: bool) -> Plan:
+def plan_for_run(overrides: dict[str, Any], config_files: list[str], local_cores: int | None) -> Plan:
     """Check the study and freeze its plan where cluster jobs will find it.
 
     `overrides` is what Snakemake read from --configfile and --config. A config file given there takes the place of
-    config/config.yaml, so nothing of the demo leaks into it.
+    config/config.yaml, so nothing of the demo leaks into it. `local_cores` is None on a cluster.
     """
     for path in config_files:
         read_config(Path(path))  # for its checks
     plan = check_study(_merged({} if config_files else read_config(CONFIG_FILE), overrides))
+    plan.local_cores, on_cluster = local_cores, local_cores is None
     if plan.config.device == "cuda" and not on_cluster:
         choose_device("cuda")
     plan.gpus = plan.config.device == "cuda" or (plan.config.device == "auto" and _has_gpus(on_cluster))

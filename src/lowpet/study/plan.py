@@ -43,6 +43,7 @@ class Plan(BaseModel):
     denoisers: dict[str, Entry]
     scans: dict[str, MeasuredSubject]
     model_fingerprints: dict[str, str] = {}
+    local_cores: int | None = None
     gpus: bool = False  # whether jobs ask for one
 
     def seed(self, *job: object) -> int:

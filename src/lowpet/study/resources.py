@@ -31,9 +31,9 @@ class Needs:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
 
-    def threads(self, rule: str, cores: int | None) -> int:
+    def threads(self, rule: str) -> int:
         """On a small machine, jobs side by side are quicker than threads: each spends seconds starting up."""
-        most = _THREADS[rule]
+        most, cores = _THREADS[rule], self._plan.local_cores
         return most if cores is None or rule == "train" else max(min(most, cores // 2), 1)
 
     def of(self, rule: str) -> dict[str, Callable[..., int]]:

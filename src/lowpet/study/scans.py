@@ -2,15 +2,19 @@
 
 import csv
 import io
+import logging
 import re
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from lowpet.errors import InputError, describe
 from lowpet.study.config import NAME
 from lowpet.study.quantities import parse_frames
+
+log = logging.getLogger(__name__)
 
 Split = Literal["train", "validation", "test"]
 
@@ -28,7 +32,8 @@ _COLUMNS = {
     "notes": ("notes", "note", "comment", "comments"),
 }
 _COLUMN_OF = {spelling: column for column, spellings in _COLUMNS.items() for spelling in spellings}
-_EMPTY = ("", "-", "n/a", "na", "none", "null", "nan", "#n/a")
+_FILES, _NUMBERS = ("listmode", "norm", "mr"), ("start_s", "stop_s", "weight_kg")
+_EMPTY = ("-", "n/a", "na", "none", "null", "nan", "#n/a")
 _SPLITS = {"training": "train", "val": "validation", "valid": "validation", "validate": "validation", "testing": "test"}
 
 
@@ -62,15 +67,6 @@ class Scan(BaseModel):
     def _split_spelling(cls, text: str | None) -> str | None:
         return text and _SPLITS.get(text.lower(), text.lower())
 
-    @field_validator("start_s", "stop_s", "weight_kg", mode="before")
-    @classmethod
-    def _decimal_comma(cls, text: object) -> object:
-        if isinstance(text, str) and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-            raise ValueError(
-                f"the comma in {text!r} could mark thousands or decimals; write it with a point or without"
-            )
-        return text.replace(",", ".") if isinstance(text, str) else text
-
     @field_validator("frames", mode="before")
     @classmethod
     def _frame_list(cls, text: object) -> object:
@@ -81,8 +77,8 @@ def _key(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell.lower())
 
 
-def _rows(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The header's cells, and the numbered rows below it. The header is the first row that names both key columns."""
+def _rows(path: Path) -> tuple[list[str], list[tuple[int, list[str]]], str]:
+    """The header's cells, the numbered rows below it, and the separator. The header names both key columns."""
     try:
         text = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
@@ -95,7 +91,7 @@ def _rows(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
             raise InputError(f"{path}: is not a table ({error})") from None
         for index, (_, cells) in enumerate(rows):
             if {"subject", "listmode"} <= {_COLUMN_OF.get(_key(cell)) for cell in cells}:
-                return cells, rows[index + 1 :]
+                return cells, rows[index + 1 :], delimiter
     raise InputError(
         f"{path}: no row names the columns 'subject' and 'listmode'; separate them by tabs, commas or semicolons"
     )
@@ -112,40 +108,60 @@ def _locate(name: str, table: Path) -> str:
     return str(found.popitem()[1])
 
 
+def _number(cell: str, commas_are_decimal: bool) -> str:
+    if re.fullmatch(rf"[1-9]\d{{0,2}}[,{'.' * commas_are_decimal}]\d{{3}}", cell):
+        raise InputError(f"the mark in {cell!r} could be for thousands or decimals; drop it, or add a fourth decimal")
+    return cell.replace(",", ".")
+
+
+def _columns(header: list[str], rows: list[list[str]], path: Path, problems: list[str]) -> list[str | None]:
+    """Each heading's meaning. A cohort's other columns are passed over, unless they look meant for lowpet."""
+    columns = [_COLUMN_OF.get(_key(cell)) for cell in header]
+    for index, heading in enumerate(header):
+        if heading and columns[index] is None:
+            has_files = any(
+                re.search(r"[/\\].*[a-z]{2}|\.(nii|hdr|hv|dcm|ptd)", "".join(row[index : index + 1])) for row in rows
+            )
+            if has_files or get_close_matches(_key(heading), _COLUMN_OF, cutoff=0.75):
+                problems.append(f"{path}: unknown column {heading!r}; choose from {', '.join(_COLUMNS)}")
+            else:
+                log.warning("the column %r of the table of scans is not used", heading)
+    if repeated := {column for column in columns if column not in (None, "mu", "notes") and columns.count(column) > 1}:
+        raise InputError(f"{path}: the column {repeated.pop()!r} appears twice; keep one")
+    return columns
+
+
 def read_scans(path: Path, problems: list[str]) -> list[Scan]:
     """The usable rows. What is wrong with the others is added to `problems`."""
     if not path.is_file():
         raise InputError(f"{path}: no such file; set 'scans' in the config to the table of scans")
-    header, rows = _rows(path)
-    columns = [_COLUMN_OF.get(_key(cell)) for cell in header]
-    for cell, column in zip(header, columns, strict=True):
-        if cell and column is None:
-            problems.append(f"{path}: unknown column {cell!r}; choose from {', '.join(_COLUMNS)}")
-    if repeated := {column for column in columns if column not in (None, "mu", "notes") and columns.count(column) > 1}:
-        raise InputError(f"{path}: the column {repeated.pop()!r} appears twice; keep one")
+    header, rows, separator = _rows(path)
+    rows = [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("#") and cells != header]
+    columns = _columns(header, [cells for _, cells in rows], path, problems)
+    commas = separator == ";" or any(re.fullmatch(r"\d+,\d+", cell) for _, cells in rows for cell in cells)
 
     scans: list[Scan] = []
     seen: dict[str, tuple[int, str]] = {}
     for line, cells in rows:
-        if not any(cells) or cells[0].startswith("#") or cells == header:
-            continue
         where, before = f"{path}, line {line}", len(problems)
         if any(cell and (n >= len(header) or not header[n]) and n > 0 for n, cell in enumerate(cells)):
             problems.append(f"{where}: a cell has no column heading; quote any cell that holds the separator")
             continue
-        values: dict[str, object] = {"mu": (maps := [])}
+        values: dict[str, Any] = {"mu": []}
         for column, cell in zip(columns, cells, strict=False):
-            if column in (None, "notes") or (cell.lower() in _EMPTY and not (column == "subject" and cell)):
+            if not cell or column is None or column == "notes" or (cell.lower() in _EMPTY and column != "subject"):
                 continue
             try:
                 if column == "mu":
-                    maps += [_locate(name.strip(), path) for name in cell.split(";") if name.strip()]
+                    values["mu"] += [_locate(name.strip(), path) for name in cell.split(";") if name.strip()]
+                elif column in _NUMBERS:
+                    values[column] = _number(cell, commas)
                 else:
-                    values[str(column)] = cell
-                    values[str(column)] = _locate(cell, path) if column in ("listmode", "norm", "mr") else cell
+                    values[column] = cell  # stays if the file is not found, so that this is the only complaint
+                    values[column] = _locate(cell, path) if column in _FILES else cell
             except InputError as error:
                 problems.append(f"{where}: {column}: {error}")
-        subject, split = str(values.get("subject", "")), str(values.get("split", "no split"))
+        subject, split = values.get("subject", ""), values.get("split", "no split")
         if subject and (earlier := seen.setdefault(subject.lower(), (line, split)))[0] != line:
             both = f", in the splits '{earlier[1]}' and '{split}'" if earlier[1].lower() != split.lower() else ""
             problems.append(
