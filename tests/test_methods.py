@@ -27,7 +27,7 @@ from lowpet.methods.nlm import Nlm
 
 AFFINE, COORDINATES = centred_grid((28, 30, 26), 2.08626)
 INSIDE = np.linalg.norm(COORDINATES, axis=0) < 24
-QUICK = Micronet(steps=150, patch=14, batch=2)
+QUICK = Micronet(steps=300, patch=14, batch=4)
 
 
 def example(seed):

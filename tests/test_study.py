@@ -1,6 +1,8 @@
 """The config, the table of scans, `lowpet check` and the plan."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -188,3 +190,13 @@ def test_a_fingerprint_follows_meaning_and_kernels_but_not_comments():
 
     assert fingerprint("a", "x = (1)") == fingerprint("b", '"""Why."""\n\nx = 1  # how', "int  a;  // what")
     assert fingerprint("a", "x = (1)") not in (fingerprint("c", "x = 2"), fingerprint("d", "x = 1", "int b;"))
+
+
+def test_the_manuals_example_method_works_as_one_file(tmp_path):
+    example = (ROOT / "docs/developing.md").read_text().split("```python")[2].partition("```")[0]
+    (tmp_path / "median.py").write_text(example)
+    program = f"import lowpet.cli, lowpet.methods; lowpet.methods.__path__.append({str(tmp_path)!r}); lowpet.cli.main()"
+    Path("config/config.yaml").write_text("phantoms: {test: 1}\nmethods: [median]\n")
+    for arguments in (["check"], ["denoise", "mr.nii", "--method", "median", "-o", "out.nii"]):
+        subprocess.run([sys.executable, "-c", program, *arguments], check=True)
+    assert json.loads(Path("out.json").read_text())["Denoising"]["width"] == 3

@@ -22,14 +22,13 @@ log = logging.getLogger("lowpet")
 @contextmanager
 def job(snakemake: Any) -> Iterator[SimpleNamespace]:
     """Yields the job's settings. Output goes to the rule's log; a failure's cause goes to the terminal too."""
-    # For the libraries that are loaded later; those loaded already are told directly.
-    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(snakemake.threads)
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(snakemake.threads)
+    # Snakemake sets OMP_NUM_THREADS and its like, but numba reads only a variable of its own.
     if numba := sys.modules.get("numba"):
         numba.set_num_threads(min(snakemake.threads, numba.config.NUMBA_NUM_THREADS))
     else:
         os.environ["NUMBA_NUM_THREADS"] = str(snakemake.threads)
+    if torch := sys.modules.get("torch"):  # it shares numba's OpenMP pool
+        torch.set_num_threads(snakemake.threads)
     began, terminal = time.monotonic(), sys.stderr
     with (
         Path(snakemake.log[0]).open("w", encoding="utf-8", buffering=1) as file,

@@ -13,7 +13,7 @@ from lowpet.physics.scanner import MMR, MMR_VOXEL_MM
 from lowpet.study.plan import FRAMES, Plan
 
 _HEAD_MM = 260.0
-_START_MB, _START_S = 600, 60  # an interpreter with torch, and compiling kernels on a new node
+_START_MB, _START_S = 600, 180  # an interpreter with torch, and compiling kernels on a new node
 _SLOW_CORE = 4  # allows for a core this many times slower than the one measured
 _THREADS = {"simulate": 2, "histogram": 4, "frames": 8, "reconstruct": 4, "tune": 4, "train": 8, "denoise": 2}
 _GPU_RULES = ("reconstruct", "frames", "train", "tune", "denoise")
