@@ -1,4 +1,7 @@
-"""Histogramming beside STIR's lm_to_projdata, in LOWPET_STIR_BIN. Events are spread over all 354 M addresses."""
+"""Histogramming beside STIR's lm_to_projdata, on events spread over all 354 M addresses.
+
+LOWPET_STIR_BIN is the folder of STIR's programs; conda-forge's build also needs STIR_CONFIG_DIR.
+"""
 
 import os
 import resource
@@ -18,6 +21,11 @@ from lowpet.physics.rays import Window
 from helpers import LISTMODE_KEYS, PROMPT, header_bytes, timed  # isort: skip
 
 FOR_STIR = {
+    "!type of data": "PET",
+    "PET data type": "Emission",
+    "data format": "CoincidenceList",
+    "image duration (sec)": 100,
+    "%total listmode word counts": 0,
     "%maximum ring difference": 60,
     "%number of projections": 344,
     "%number of views": 252,

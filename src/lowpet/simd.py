@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 16  # two registers
@@ -61,6 +62,21 @@ def store(typer: Any, array: Any, start: Any, lanes: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(array, types.intp, Lanes), emit
+
+
+@intrinsic
+def prefetch(typer: Any, array: Any, start: Any) -> Any:
+    """Start bringing array[start : start + WIDTH] into the second-level cache. Any `start` is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = builder.bitcast(_pointer(context, builder, signature, args), ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for line in range(0, 4 * WIDTH, 64):
+            builder.call(function, [builder.gep(pointer, [_INDEX(line)]), _INDEX(0), _INDEX(2), _INDEX(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic

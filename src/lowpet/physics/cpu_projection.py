@@ -12,7 +12,7 @@ from torch import Tensor
 
 from lowpet.physics.rays import RayTable
 from lowpet.physics.scanner import Scanner
-from lowpet.simd import WIDTH, advance, aligned_array, aligned_zeros, load, splat, store
+from lowpet.simd import WIDTH, advance, aligned_array, aligned_zeros, load, prefetch, splat, store
 
 FORWARD, ADJOINT, RATIO = range(3)
 SMALLEST_EXPECTED = 1e-12  # counts; keeps measured / expected finite
@@ -120,8 +120,12 @@ def _adjoint_ray(
     rows: np.ndarray,
     whole: np.ndarray,
     part: np.ndarray,
+    ahead: tuple[bool, np.ndarray],
 ) -> None:
-    """The transpose of `_forward_ray`. The padding at the end of each image column takes values without meaning."""
+    """The transpose of `_forward_ray`. The padding at the end of each image column takes values without meaning.
+
+    `ahead` says whether the next ray lies in higher columns, and which image it reads: they are fetched meanwhile.
+    """
     column, row = axial.column, axial.column + 2 * axial.margin
     zero = splat(0)
     for begin in range(0, walk[0], _BLOCK):
@@ -130,7 +134,10 @@ def _adjoint_ray(
             first, second, weight = _columns(walk, line, begin + k, column)
             near, far = splat(_ONE - weight), splat(weight)
             after = zero
+            coming = second + (second - first) if ahead[0] else first - (second - first)
             for z in range(column - WIDTH, -1, -WIDTH):
+                prefetch(image, coming + z)
+                prefetch(ahead[1], coming + z)
                 down, down_next, up, up_next = load(rows, axial.margin + z), zero, zero, zero
                 for s in range(len(whole)):
                     at, f, g = (2 * s + 1) * row + axial.margin + z, splat(part[s, 0, k]), splat(part[s, 1, k])
@@ -212,6 +219,12 @@ def _ratio_of_few(
 
 
 @njit(cache=True, inline="always")
+def _crossing(walks: np.ndarray, lines: np.ndarray, view: int, ray: int) -> float:
+    """The column, across its steps, in which a ray passes the middle of its chord."""
+    return lines[view, ray, 0] - lines[view, ray, 2] / lines[view, ray, 3] * lines[view, ray, 1]
+
+
+@njit(cache=True, inline="always")
 def _planes(sinogram: Span, view: int, ray: int, planes: int) -> np.ndarray:
     start = view * sinogram[1] + ray * planes
     return sinogram[0][start : start + planes]
@@ -239,6 +252,9 @@ def _sweep_views(
     places, weights = np.empty(most, np.uint32), np.empty((3, most), np.float32)
     back[:] = 0
     for view in range(*views):
+        middle = walks.shape[1] // 2
+        rising = _crossing(walks, lines, view, middle) > _crossing(walks, lines, view, 0)
+        ahead = rising, image if mode == RATIO else back
         for ray in range(walks.shape[1]):
             walk, line, planes = walks[view, ray], lines[view, ray], _planes(sinogram, view, ray, len(ratio))
             if mode == FORWARD:
@@ -263,7 +279,7 @@ def _sweep_views(
                     ratio[p] = factor[p] * _ratio(planes[p], factor[p] * ratio[p] + extra[p])
                 planes = ratio
             _exchange(values, planes, line, axial, True)
-            _adjoint_ray(back, walk, line, axial, values, whole, part)
+            _adjoint_ray(back, walk, line, axial, values, whole, part, ahead)
 
 
 @njit(cache=True, parallel=True)
