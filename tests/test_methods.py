@@ -188,6 +188,7 @@ def test_denoise_command(model, tmp_path):
         ("--method", "osem"): "choose from gaussian, micronet, nlm",
         ("--set", "fwhm=3"): "did you mean 'fwhm_mm'",
         ("--mr", mr, "--model", strict): "--psf-pet",
+        ("--set", "fwhm_mm=["): "valid number",
         ("--mr", elsewhere): "does not cover",
     }.items():
         assert message in refused("denoise", pet, *options, "-o", tmp_path / "no.nii")

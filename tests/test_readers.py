@@ -196,6 +196,10 @@ def test_other_mu_maps_are_refused_by_name(tmp_path, values, message):
         read_mu_map(save(tmp_path / "mu.nii", values, AFFINE), np.eye(4))
 
 
+def test_a_light_table_is_taken_as_it_is(tmp_path):
+    assert read_mu_map(save(tmp_path / "table.nii", 0.02 * BODY, AFFINE), np.eye(4)).data.max() == np.float32(0.02)
+
+
 def test_mu_maps_in_any_axis_order_and_format_add_up(tmp_path):
     turned = Volume(MU, AFFINE).reoriented(np.eye(4)[:, [2, 0, 1, 3]] * [-1, 1, -1, 1])
     keys = {"!INTERFILE": "", "name of data file": "mu.v", "image data byte order": "BIGENDIAN"}

@@ -50,6 +50,11 @@ def _guard(output: Path, *inputs: Path | None) -> None:
         raise InputError(f"{output}: cannot be written there; choose another place")
 
 
+def _number_or_text(value: str) -> int | str:
+    """The settings read other numbers from text themselves, but a choice among whole numbers needs one."""
+    return int(value) if value.isdecimal() else value
+
+
 @main.command()
 @click.argument("folder", type=FILE)
 def init(folder: Path) -> None:
@@ -245,8 +250,6 @@ def denoise(
     output: Path,
 ) -> None:
     """Denoise a PET image or series. The result is on its grid and in its units."""
-    import yaml
-
     from lowpet import denoising
     from lowpet.device import choose_device
     from lowpet.image.registration import register
@@ -265,7 +268,9 @@ def denoise(
                 f"{model_file}: is a {model.method.name} with settings of its own; drop --method and --set"
             )
     else:
-        spec = {key.strip(): yaml.safe_load(value) for key, _, value in (text.partition("=") for text in settings)}
+        spec = {
+            key.strip(): _number_or_text(value.strip()) for key, _, value in (text.partition("=") for text in settings)
+        }
         model = make_method(Denoiser, {"method": name or ("nlm" if mr else "gaussian")} | spec).untrained()
     pets = [read_image(path, series=True) for path in (pet, psf_pet) if path]
     guide, facts = read_image(mr) if mr else None, {}

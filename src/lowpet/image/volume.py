@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from nibabel import orientations
 
+MOST_VOXELS = 1 << 30  # in an image or a series
+
 
 @dataclass(frozen=True, eq=False)
 class Volume:

@@ -13,12 +13,11 @@ from nibabel.spatialimages import HeaderDataError
 from lowpet import __version__
 from lowpet.atomic import atomic
 from lowpet.errors import InputError
-from lowpet.image.volume import Volume
+from lowpet.image.volume import MOST_VOXELS, Volume
 from lowpet.io.interfile import Header
 from lowpet.io.wrappers import is_dicom
 
 SIDECAR_FORMAT = 1
-MOST_VOXELS = 1 << 30
 _SUFFIXES = (".nii.gz", ".nii")
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from lowpet.errors import InputError
-from lowpet.image.volume import Volume
-from lowpet.io.images import MOST_VOXELS, checked, read_image
+from lowpet.image.volume import MOST_VOXELS, Volume
+from lowpet.io.images import checked, read_image
 from lowpet.io.interfile import Header
 
+_DENSEST_PER_CM = 0.5
 _PER_CM = {"1/cm": 1.0, "1/mm": 10.0, "1/m": 0.01, "1e-4/cm": 1e-4}
 
 
@@ -26,7 +27,7 @@ def read_mu_map(path: Path, to_ras: np.ndarray) -> Volume:
     if units not in _PER_CM:
         raise InputError(f"{path}: is in {units}, so it is not a mu-map or a CT")
     per_cm = np.maximum(volume.data * np.float32(_PER_CM[units]), 0)
-    if (typical := _typical(per_cm)) > 0.5:
+    if (typical := _typical(per_cm)) > _DENSEST_PER_CM:
         raise InputError(f"{path}: is said to be in {units}, which makes it {typical:.3g} 1/cm; water is 0.096")
     return Volume(per_cm, volume.affine)
 
@@ -52,7 +53,8 @@ def _evident_units(volume: Volume, path: Path) -> str:
     values, typical = volume.data, _typical(volume.data)
     if np.mean(values < -800) > 0.01 and np.mean(np.abs(values) < 200) > 0.001:
         return "HU"
-    if 0.03 <= typical <= 0.3 and values.min() > -0.05:
+    # From a light table to metal. Tissue and bone in 1/mm fall just below.
+    if 0.018 <= typical <= _DENSEST_PER_CM and values.min() > -0.05:
         return "1/cm"
     # The scanner's MR-based maps are segmented, so that much of the tissue has exactly one value. A CT has noise.
     commonest = np.bincount(values[(values >= 800) & (values <= 1005)].round().astype(int), minlength=1).max()

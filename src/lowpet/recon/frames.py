@@ -8,7 +8,7 @@ import numpy as np
 from lowpet.errors import InputError, about
 from lowpet.image.registration import register
 from lowpet.image.resample import resample_like
-from lowpet.image.volume import Volume
+from lowpet.image.volume import MOST_VOXELS, Volume
 from lowpet.physics.acquisition import Acquisition
 from lowpet.physics.listmode import Frame
 from lowpet.progress import progress
@@ -70,6 +70,8 @@ def reconstruct_frames(
     """
     if realign_to is not None and not 1 <= realign_to <= len(frames):
         raise InputError(f"cannot realign to frame {realign_to}; there are frames 1 to {len(frames)}")
+    if len(frames) > (most := MOST_VOXELS // int(np.prod(scan.geometry.grid.shape))):
+        raise InputError(f"{len(frames)} frames are too many for this grid; ask for up to {most}, or for larger voxels")
     follower = None if realign_to is None else _Follower()
     data, facts = None, {}
     for index in progress(sorted(range(len(frames)), key=lambda index: index + 1 != realign_to), "frames"):
