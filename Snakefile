@@ -1,4 +1,4 @@
-"""lowpet: from PET listmode data to denoised, quantitative images. config/README.md describes the settings."""
+# lowpet: from PET listmode data to denoised, quantitative images. config/README.md describes the settings.
 
 
 include: "workflow/rules/common.smk"

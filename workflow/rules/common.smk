@@ -1,4 +1,4 @@
-"""The plan, the paths, and what all rules share."""
+# The plan, the paths, and what all rules share.
 
 import json
 import re
@@ -112,7 +112,10 @@ def final_targets():
     for subject in PLAN.denoised:
         for level in set(PLAN.whole_levels(subject) + PLAN.sampled_levels(subject)) - {FRAMES}:
             inputs = figure_inputs(SimpleNamespace(subject=subject, level=level))
-            targets |= {FIGURE.format(subject=subject, level=level), *(inputs[key] for key in inputs.keys() - {"images"})}
+            targets |= {
+                FIGURE.format(subject=subject, level=level),
+                *(inputs[key] for key in inputs.keys() - {"images"}),
+            }
         if subject in PLAN.scored:
             targets |= {reference_image(subject, kind) for kind in PLAN.references(subject)}
     for model in models:

@@ -1,4 +1,4 @@
-"""Tuning filters, training networks, and using both."""
+# Tuning filters, training networks, and using both.
 
 
 def examples(w):

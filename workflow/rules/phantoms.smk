@@ -1,4 +1,4 @@
-"""Simulated heads and their scans."""
+# Simulated heads and their scans.
 
 
 rule phantom:

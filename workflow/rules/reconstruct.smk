@@ -1,4 +1,4 @@
-"""From counts to images. Nothing here knows whether a scan was simulated or measured."""
+# From counts to images. Nothing here knows whether a scan was simulated or measured.
 
 
 rule reconstruct:

@@ -1,4 +1,4 @@
-"""Measured scans: counts and corrections, frames, the MR and the brain."""
+# Measured scans: counts and corrections, frames, the MR and the brain.
 
 
 def scan_files(w):

@@ -65,7 +65,8 @@ class Patches:
 
     def batch(self, step: int) -> tuple[Tensor, Tensor]:
         rng = np.random.default_rng([self._seed, step])
-        channels, targets = [], []
+        channels: list[Tensor] = []
+        targets: list[Tensor] = []
         for index in rng.choice(len(self._train), self._batch, p=self._shares):
             pair, box = self._train[index], [slice(None)] * 3
             if self._patch:
