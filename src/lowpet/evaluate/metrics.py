@@ -43,28 +43,20 @@ def score(realisations: Iterable[np.ndarray], reference: Volume, regions: np.nda
     Errors are taken over the region grown by two voxels. Recovery is the mean in the ungrown region over the
     reference's.
     """
-    errors, squares, similarity, count = (
-        np.zeros(reference.shape),
-        np.zeros(reference.shape),
-        np.zeros(reference.shape),
-        0,
-    )
+    errors, squares, similarity = np.zeros((3, *reference.shape))
+    count = 0
     for image in realisations:
         error = image.astype(float) - reference.data
-        errors, squares, similarity, count = (
-            errors + error,
-            squares + error**2,
-            similarity + ssim_map(image, reference),
-            count + 1,
-        )
+        errors += error
+        squares += error**2
+        similarity += ssim_map(image, reference)
+        count += 1
     rows = []
     for name, mask in region_masks(regions).items():
         grown = grow(mask, _GROWTH_VOXELS)
         energy = np.sum(reference.data[grown].astype(float) ** 2)
-        bias_squared, error_squared = (
-            np.sum((errors[grown] / count) ** 2) / energy,
-            squares[grown].sum() / count / energy,
-        )
+        bias_squared = np.sum((errors[grown] / count) ** 2) / energy
+        error_squared = squares[grown].sum() / count / energy
         rows.append(
             {
                 "region": name,

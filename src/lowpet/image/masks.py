@@ -7,15 +7,22 @@ from lowpet.image.gaussian import blur
 from lowpet.image.volume import Volume
 
 
-def _above(pet: Volume, share: float) -> np.ndarray:
-    """Where the smoothed image exceeds a share of the level below which half of its activity lies.
+def bulk_level(values: np.ndarray) -> float:
+    """The level below which half of the positive values' sum lies; 0 if there are none.
 
-    That level depends neither on the empty space around the object nor on a few hot voxels.
+    It depends neither on the empty space around an object nor on a few extreme voxels.
     """
+    levels = np.sort(values[values > 0])
+    if levels.size == 0:
+        return 0.0
+    running = np.cumsum(levels, dtype=float)
+    return float(levels[np.searchsorted(running, running[-1] / 2)])
+
+
+def _above(pet: Volume, share: float) -> np.ndarray:
+    """Where the smoothed image exceeds a share of its bulk level."""
     smoothed = blur(pet.data, 10.0, pet.voxel_mm)
-    levels = np.sort(np.maximum(smoothed[::2, ::2, ::2], 0), axis=None)
-    activity = np.cumsum(levels, dtype=np.float64)
-    return np.asarray(smoothed > share * levels[np.searchsorted(activity, activity[-1] / 2)])
+    return smoothed > share * bulk_level(smoothed[::2, ::2, ::2])
 
 
 def foreground(pet: Volume) -> np.ndarray:

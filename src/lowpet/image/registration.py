@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 from lowpet.errors import InputError
 from lowpet.image.gaussian import blur, smooth
 from lowpet.image.masks import foreground
-from lowpet.image.resample import resample_like, rescale, trilinear, within
+from lowpet.image.resample import coarsened, resample_like, trilinear, within
 from lowpet.image.volume import Volume
 
 log = logging.getLogger(__name__)
@@ -77,18 +77,14 @@ def _in_bins(values: np.ndarray) -> np.ndarray:
     return np.clip((values - low) * ((_BINS - 1) / max(high - low, 1e-30)), 0, _BINS - 1).astype(np.float32)
 
 
-def _at_least(volume: Volume, voxel_mm: float) -> Volume:
-    return rescale(volume, np.maximum(volume.voxel_mm, voxel_mm))
-
-
 def _smoothed(volume: Volume, voxel_mm: float, fwhm_mm: float) -> Volume:
-    coarse = _at_least(volume, voxel_mm)
+    coarse = coarsened(volume, voxel_mm)
     return coarse.with_data(smooth(coarse.data, fwhm_mm, coarse.voxel_mm))
 
 
 def _without_shading(mr: Volume) -> Volume:
     """Divided by the local mean of its tissue. A bias field of 20 % otherwise pulls the result 1 mm towards it."""
-    coarse = _at_least(mr, 6.0)
+    coarse = coarsened(mr, 6.0)
     tissue = coarse.data > np.median(coarse.data[coarse.data >= coarse.data.mean()]) / 2
     total, weight = blur(np.stack([coarse.data * tissue, tissue]), _SHADING_FWHM_MM, coarse.voxel_mm)
     shading = resample_like(coarse.with_data(total / (weight + 1e-6)), mr).data
@@ -171,7 +167,7 @@ class Registration:
 
 
 def _centre_mm(volume: Volume) -> np.ndarray:
-    coarse = _at_least(volume, 6.0)
+    coarse = coarsened(volume, 6.0)
     return coarse.world_mm(np.argwhere(coarse.data >= coarse.data.mean()).mean(axis=0))
 
 
@@ -184,9 +180,9 @@ def register(moving: Volume, fixed: Volume, *, moving_is_pet: bool = False) -> R
     for volume in (moving, fixed):
         if np.ptp(volume.data) == 0:
             raise InputError("cannot align: an image is uniform; a frame may have too few counts")
-    coarse = _at_least(fixed, 4.0)
+    coarse = coarsened(fixed, 4.0)
     region = coarse.with_data(ndimage.binary_dilation(foreground(coarse), iterations=3))
-    moving, fixed = (_at_least(volume, _LEVELS[-1].voxel_mm) for volume in (moving, fixed))
+    moving, fixed = (coarsened(volume, _LEVELS[-1].voxel_mm) for volume in (moving, fixed))
     moving = moving if moving_is_pet else _without_shading(moving)
     rough, middle, fine = (_Similarity(moving, fixed, region, level, moving_is_pet) for level in _LEVELS)
 

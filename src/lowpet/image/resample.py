@@ -80,3 +80,8 @@ def rescale(source: Volume, voxel_mm: float | np.ndarray) -> Volume:
     zoom = np.diag([*(np.divide(source.shape, shape)), 1])
     zoom[:3, 3] = (np.diag(zoom)[:3] - 1) / 2
     return resample(source, tuple(shape), source.affine @ zoom)
+
+
+def coarsened(source: Volume, voxel_mm: float) -> Volume:
+    """`rescale` along the axes whose voxels are smaller than this; the others stay."""
+    return rescale(source, np.maximum(source.voxel_mm, voxel_mm))

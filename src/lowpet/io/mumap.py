@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from lowpet.errors import InputError
+from lowpet.image.masks import bulk_level
 from lowpet.image.volume import MOST_VOXELS, Volume
 from lowpet.io.images import checked, read_image
 from lowpet.io.interfile import Header
@@ -27,7 +28,7 @@ def read_mu_map(path: Path, to_ras: np.ndarray) -> Volume:
     if units not in _PER_CM:
         raise InputError(f"{path}: is in {units}, so it is not a mu-map or a CT")
     per_cm = np.maximum(volume.data * np.float32(_PER_CM[units]), 0)
-    if (typical := _typical(per_cm)) > _DENSEST_PER_CM:
+    if (typical := bulk_level(per_cm)) > _DENSEST_PER_CM:
         raise InputError(f"{path}: is said to be in {units}, which makes it {typical:.3g} 1/cm; water is 0.096")
     return Volume(per_cm, volume.affine)
 
@@ -38,19 +39,9 @@ def _mu_from_hounsfield(hounsfield: np.ndarray) -> np.ndarray:
     return np.where(above_air < 1047, 9.6e-5 * above_air, 5.10e-5 * above_air + 4.71e-2).astype(np.float32)
 
 
-def _typical(values: np.ndarray) -> float:
-    """The value of the bulk of the matter: the median weighted by value, which air and its noise do not move."""
-    levels = np.sort(values[values > 0])
-    return (
-        float(levels[np.searchsorted(np.cumsum(levels, dtype=float), levels.sum(dtype=float) / 2)])
-        if levels.size
-        else 0.0
-    )
-
-
 def _evident_units(volume: Volume, path: Path) -> str:
     """The units, where the values leave no doubt."""
-    values, typical = volume.data, _typical(volume.data)
+    values, typical = volume.data, bulk_level(volume.data)
     if np.mean(values < -800) > 0.01 and np.mean(np.abs(values) < 200) > 0.001:
         return "HU"
     # From a light table to metal. Tissue and bone in 1/mm fall just below.

@@ -130,8 +130,7 @@ class Network(Denoiser):
             box = bounding_box(near, self.halo)
             image = predict(network.to(device.networks), torch.from_numpy(channels[:, *box]), self.halo)
             out[box] = image.clamp_(min=0).numpy() * np.float32(scale)
-            if (
-                self.conserve_mm
-            ):  # on heads unlike those that it learned from, a network can lose a tenth of the activity
+            # On heads unlike those that it learned from, a network can lose a tenth of the activity.
+            if self.conserve_mm:
                 out = conserved(out * near, pet.data, self.conserve_mm, pet.voxel_mm, floor=0.05 * scale)
         return out * near

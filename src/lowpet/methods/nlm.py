@@ -8,13 +8,12 @@ from pydantic import Field
 
 from lowpet.methods._denoiser import Inputs, Model
 from lowpet.methods._filter import Filter, Strength
+from lowpet.physics.scanner import MMR_VOXEL_MM
 
 if TYPE_CHECKING:
     import numpy as np
 
     from lowpet.device import Device
-
-_VOXEL_MM = 2.08626
 
 
 class Nlm(Filter):
@@ -34,5 +33,5 @@ class Nlm(Filter):
 
         pet = inputs.pets[0]
         assert inputs.mr is not None and self.omega is not None
-        widths = 2 * (self.width * _VOXEL_MM / pet.voxel_mm // 2).clip(1, 10).astype(int) + 1
+        widths = 2 * (self.width * MMR_VOXEL_MM / pet.voxel_mm // 2).clip(1, 10).astype(int) + 1
         return guided_means(pet.data, standardised(inputs.mr.data, foreground(pet)), self.omega, widths, device)

@@ -5,7 +5,7 @@ from numba import njit, prange
 from scipy.special import ndtr
 
 from lowpet.image.gaussian import SIGMA_PER_FWHM
-from lowpet.image.resample import rescale, trilinear, within
+from lowpet.image.resample import coarsened, trilinear, within
 from lowpet.image.volume import Volume
 from lowpet.physics.scanner import Scanner
 
@@ -64,9 +64,8 @@ def _pair(a: np.ndarray, b: np.ndarray, seen: np.ndarray) -> np.float32:
     for n in range(a.shape[1]):
         turn = np.float32(1) + a[0, n] * b[0, n] + a[1, n] * b[1, n] + a[2, n] * b[2, n]
         turn = min(max(turn, np.float32(0)), np.float32(1))
-        harder = turn * (
-            np.float32(0.412) - np.float32(0.12) * turn
-        )  # total cross-section over that at 511 keV, less 1
+        # The total cross-section over that at 511 keV, less 1.
+        harder = turn * (np.float32(0.412) - np.float32(0.12) * turn)
         emitted = a[5, n] * _survival(harder * b[4, n]) + b[5, n] * _survival(harder * a[4, n])
         total += seen[np.uint32(turn * np.float32(_TABLE))] * a[3, n] * b[3, n] * emitted
     return total
@@ -112,7 +111,7 @@ class SingleScatter:
         return np.asarray(pairs * per_true[:, None, :, None], np.float32)
 
     def _integrate(self, image: Volume) -> np.ndarray:
-        coarse = rescale(image, np.maximum(image.voxel_mm, _PATH_VOXEL_MM))
+        coarse = coarsened(image, _PATH_VOXEL_MM)
         points = (self._points_mm - coarse.affine[:3, 3]) / coarse.voxel_mm
         steps = self._directions * (_PATH_VOXEL_MM / coarse.voxel_mm[:, None, None]).astype(np.float32)
         return _path_integrals(coarse.data, points.astype(np.float32), np.ascontiguousarray(steps)) * _PATH_VOXEL_MM

@@ -13,6 +13,7 @@ from lowpet.io.models import read_model
 from lowpet.methods import make_method
 from lowpet.methods._denoiser import Denoiser
 from lowpet.methods._reconstruction import Reconstruction
+from lowpet.physics.scanner import MMR_VOXEL_MM
 from lowpet.study.quantities import Level
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"  # of a subject or a method: safe in paths, commands and spreadsheets
@@ -73,7 +74,7 @@ class Measured(Section):
     reference: Literal["held-out", "whole-scan"] = "held-out"
     """The image that samples are scored against and trained towards: from events that no sample draws on, or all."""
     held_out_share: float = Field(0.5, gt=0, lt=1)
-    voxel_mm: float = Field(2.08626, ge=0.5, le=10)
+    voxel_mm: float = Field(MMR_VOXEL_MM, ge=0.5, le=10)
     """Transaxial voxel size."""
     scatter: bool = True
     calibration_factor: float = Field(1.0, gt=0)

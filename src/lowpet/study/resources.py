@@ -83,9 +83,8 @@ class Needs:
             examples = sum(len(plan.realisations(name, level)) for name in teachers)
             voxels = spec["patch"] ** 3 * spec["batch"] if spec.get("patch") else image_mb / 4e-6
             training_s = min(spec.get("steps", 0) * voxels * 2.5e-6, 60 * (spec.get("minutes") or math.inf) * threads)
-            return 20 * examples * image_mb + (
-                1e-3 * voxels if rule == "train" else 0
-            ), training_s + examples * image_mb / 3
+            activations_mb = 1e-3 * voxels if rule == "train" else 0
+            return 20 * examples * image_mb + activations_mb, training_s + examples * image_mb / 3
         if rule in ("score", "figure"):
             images = len(plan.labels(subject)), len(plan.realisations(subject, level))
             return (sum(images) + 25) * image_mb, math.prod(images) * image_mb / 30
