@@ -12,6 +12,7 @@ slurm-status-command: squeue
 # Most jobs take seconds, so one submission holds several. Rules that use a GPU share none with rules that do not.
 groups:
   phantom: phantoms
+  noise_free: noise_free
   simulate: counts
   histogram: counts
   reconstruct: reconstructions
@@ -21,6 +22,7 @@ groups:
   figure: figures
 group-components:
   phantoms: 10
+  noise_free: 10
   counts: 10
   reconstructions: 10
   tuning: 4
@@ -38,3 +40,4 @@ group-components:
 #   tune: *gpu
 #   train: *gpu
 #   denoise: *gpu
+#   trial: *gpu

@@ -86,17 +86,20 @@ def run(snakemake_options: tuple[str, ...]) -> None:
 
 @main.command()
 @click.option("--configfile", type=FILE, help="In place of config/config.yaml.")
-def check(configfile: Path | None) -> None:
+@click.option("--size", help="One of the config's sizes, in place of its own choice.")
+def check(configfile: Path | None, size: str | None) -> None:
     """List every problem of the study in this folder, before any computing."""
     from lowpet.study.check import CONFIG_FILE, check_study, read_config
 
-    plan = check_study(read_config(configfile or CONFIG_FILE))
+    plan = check_study(read_config(configfile or CONFIG_FILE), {"size": size} if size else {})
     click.echo("No problems found.")
     for name in [*plan.phantoms("test"), *plan.scans]:
         scan = plan.scans.get(name)
         found = f"{scan.split or 'no split'}, about {scan.prompts:.3g} prompts" if scan else "test"
         levels = plan.whole_levels(name) + plan.sampled_levels(name)
-        click.echo(f"{name} ({found}): {', '.join(plan.labels(name))} at {', '.join(levels)}")
+        click.echo(
+            f"{name} ({found}): {', '.join(dict.fromkeys(label for level in levels for label in plan.methods_at(name, level)))} at {', '.join(levels)}"
+        )
 
 
 @main.command()

@@ -19,10 +19,13 @@ _VOXEL_TOLERANCE = 0.1
 _COUNTS_TOLERANCE = 4.0  # as a factor
 
 
-def denoise(pets: Sequence[Volume], mr: Volume | None, model: Model, device: Device) -> Volume:
+def denoise(
+    pets: Sequence[Volume], mr: Volume | None, model: Model, device: Device, wanted: np.ndarray | None = None
+) -> Volume:
     """`pets` are the method's reconstructions of one scan, or a lone image that stands in for them all.
 
-    They may be 4D. `mr` may be on any grid, and is placed by its affine.
+    They may be 4D. `mr` may be on any grid, and is placed by its affine. With the mask `wanted`, a method may leave
+    the other voxels at zero.
     """
     method, pet = model.method, pets[0]
     if any(other.data.shape != pet.data.shape or not other.same_grid(pet) for other in pets):
@@ -46,13 +49,15 @@ def denoise(pets: Sequence[Volume], mr: Volume | None, model: Model, device: Dev
 
     out = np.empty((*pet.shape, math.prod(pet.data.shape[3:])), np.float32, "F")
     for index, frames in enumerate(zip(*(volume.frames() for volume in pets), strict=True)):
-        out[..., index] = _denoise_frame(frames, mr, model, device)
+        out[..., index] = _denoise_frame(frames, mr, model, device, wanted)
     record = method.spec() | {
         "uses_mr": model.uses_mr,
         "lone_input": len(pets) < len(method.reconstructions),
         "training_subjects": list(model.subjects),
         "training_counts": model.counts,
         "training_steps": model.training.get("steps"),
+        "training_images": model.training.get("images"),
+        "parameters": model.training.get("parameters"),
         "still_improving": model.training.get("still_improving"),
     }
     return pet.with_data(out.reshape(pet.data.shape)).with_facts(
@@ -60,7 +65,9 @@ def denoise(pets: Sequence[Volume], mr: Volume | None, model: Model, device: Dev
     )
 
 
-def _denoise_frame(pets: Sequence[Volume], mr: Volume | None, model: Model, device: Device) -> np.ndarray:
+def _denoise_frame(
+    pets: Sequence[Volume], mr: Volume | None, model: Model, device: Device, wanted: np.ndarray | None
+) -> np.ndarray:
     working = [pet.reoriented() for pet in pets]
     if model.voxel_mm and not np.allclose(working[0].voxel_mm, model.voxel_mm, rtol=_VOXEL_TOLERANCE):
         working = [rescale(pet, np.array(model.voxel_mm)) for pet in working]
@@ -75,6 +82,10 @@ def _denoise_frame(pets: Sequence[Volume], mr: Volume | None, model: Model, devi
         if covered < 0.8:
             log.warning("the MR image covers only %.0f %% of the PET's uptake; the rest has no guidance", 100 * covered)
         mr = resample_like(mr, working[0])
-    inputs = Inputs(tuple(working * (len(model.method.reconstructions) // len(working))), mr)
+    inputs = Inputs(
+        tuple(working * (len(model.method.reconstructions) // len(working))),
+        mr,
+        wanted if working[0].same_grid(pets[0]) else None,
+    )
     image = working[0].with_data(model.method.apply(inputs, model, device))
     return resample_like(image, pets[0].reoriented()).reoriented(pets[0].affine).data

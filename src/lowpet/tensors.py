@@ -1,5 +1,9 @@
 """Making float32 tensors."""
 
+import ctypes
+import platform
+from functools import cache
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -17,3 +21,13 @@ def empty(shape: tuple[int, ...], device: torch.device) -> Tensor:
     if device.type == "cpu":
         return torch.from_numpy(np.empty(shape, np.float32))
     return torch.empty(shape, device=device)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """From now on, have glibc reuse large blocks. A network frees and takes the same ones at every step, and fresh
+    pages from the kernel can cost several times the arithmetic."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)

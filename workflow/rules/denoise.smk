@@ -3,7 +3,7 @@
 
 def examples(w):
     """By split: each realisation of each subject that this model learns from."""
-    method = PLAN.methods[w.label]
+    method, entry = PLAN.methods[w.label], PLAN.denoisers[w.label]
     with_mr = method.mr != "unused" and w.variant != NO_MR
     return {
         split: [
@@ -11,19 +11,17 @@ def examples(w):
                 "subject": subject,
                 "pets": [image(subject, w.level, number, name) for name in method.reconstructions],
                 "mr": of_subject(subject, "mr") if with_mr else None,
-                "target": reference_image(subject, PLAN.target(subject)),
+                "target": reference_image(subject, PLAN.target(subject, w.label)),
                 "regions": of_subject(subject, "regions"),
             }
-            for subject in (PLAN.teachers(split, with_mr) if split == "train" or method.validates else [])
-            for number in PLAN.realisations(subject, w.level)
+            for subject in PLAN.teachers(split, with_mr, w.level)[:subjects]
+            for number in PLAN.realisations(subject, w.level, realisations)
         ]
-        for split in ("train", "validation")
+        for split, subjects, realisations in (
+            ("train", entry.subjects, entry.realisations),
+            ("validation", None if method.validates else 0, None),
+        )
     }
-
-
-def example_files(w):
-    listed = [example for split in examples(w).values() for example in split]
-    return sorted({path for e in listed for path in [*e["pets"], e["mr"], e["target"], e["regions"]] if path})
 
 
 def denoise_inputs(w):
@@ -39,7 +37,7 @@ def denoise_inputs(w):
 
 rule train:
     input:
-        example_files,
+        lambda w: files_in(examples(w)),
     output:
         MODEL,
     log:
@@ -74,7 +72,7 @@ rule denoise:
     input:
         unpack(denoise_inputs),
     output:
-        **with_sidecar(IMAGE),
+        **with_sidecar(DENOISED),
     log:
         LOG + "denoise/{subject}/{level}/{realisation}/{label}.log",
     wildcard_constraints:

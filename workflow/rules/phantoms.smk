@@ -1,7 +1,37 @@
 # Simulated heads and their scans.
 
 
+ANATOMY = PLAN.config.phantoms.anatomy
+
+
+def head_of(w):
+    """The file is not watched: the cache is no part of the study, and the set never changes."""
+    return [] if ANATOMY == "mni152" else ancient(PLAN.head_file(w.subject))
+
+
+if ANATOMY != "mni152" and (PLAN.config.heads is None or is_address(PLAN.config.heads)):
+    HEAD_NUMBERS = {PLAN.head_file(name).name: PLAN.head(name) for split in HEADS for name in PLAN.phantoms(split)}
+
+    # Compute nodes often have no internet.
+    localrules:
+        download,
+
+    rule download:
+        output:
+            cache_folder() / "{file}",
+        log:
+            LOG + "download/{file}.log",
+        wildcard_constraints:
+            file=one_of(map(re.escape, HEAD_NUMBERS)),
+        params:
+            settings=lambda w: json.dumps({"anatomy": ANATOMY, "number": HEAD_NUMBERS[w.file]}),
+        script:
+            "../scripts/download.py"
+
+
 rule phantom:
+    input:
+        head_of,
     output:
         truth=SUBJECT + "truth.nii.gz",
         mr=SUBJECT + "mr.nii.gz",
@@ -17,6 +47,9 @@ rule phantom:
         settings=lambda w: settings(
             "phantom",
             seed=PLAN.seed("phantom", w.subject),
+            anatomy=ANATOMY,
+            head=None if ANATOMY == "mni152" else PLAN.head(w.subject),
+            tracer=PLAN.config.phantoms.tracer,
             hot_lesions=PLAN.config.phantoms.hot_lesions,
             cold_lesions=PLAN.config.phantoms.cold_lesions,
         ),
@@ -46,3 +79,24 @@ rule simulate:
         ),
     script:
         "../scripts/simulate.py"
+
+
+rule noise_free:
+    input:
+        rules.phantom.output.truth,
+    output:
+        **with_sidecar(IMAGE),
+    log:
+        LOG + "noise_free/{subject}/{level}/{realisation}/{label}.log",
+    wildcard_constraints:
+        subject=PHANTOM,
+        level=NOISE_FREE,
+        label=one_of(STANDARD),
+    resources:
+        **NEEDS.of("noise_free"),
+    params:
+        settings=lambda w: settings(
+            "noise_free", iterations=PLAN.config.phantoms.noise_free_iterations if w.label == "psf" else 0
+        ),
+    script:
+        "../scripts/noise_free.py"

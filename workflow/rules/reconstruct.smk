@@ -9,7 +9,7 @@ rule reconstruct:
     log:
         LOG + "reconstruct/{subject}/{level}/{realisation}/{label}.log",
     wildcard_constraints:
-        level=f"(?!{one_of(FRAMED)})[^/]+",
+        level=f"(?!{one_of([*FRAMED, NOISE_FREE])})[^/]+",
         label=one_of(PLAN.reconstructions),
     threads: NEEDS.threads("reconstruct")
     resources:

@@ -6,17 +6,18 @@ import pandas as pd
 
 from lowpet.evaluate.figures import side_by_side
 from lowpet.io.images import read_image
-from lowpet.io.outputs import write_figure
+from lowpet.io.outputs import read_table, write_figure
 from lowpet.study.job import job
 
 with job(snakemake) as settings:
     files, titles, regions = snakemake.input, dict(zip(settings.labels, settings.labels, strict=True)), None
     columns = {}
     if files.get("scores"):
-        scores = pd.read_csv(files.scores, dtype={"method": str}, keep_default_na=False)
+        scores = pd.concat(read_table(Path(path)) for path in files.scores)
+        scores = scores[scores.subject == snakemake.wildcards.subject]
         for row in scores[scores.region == "brain"].drop_duplicates("method").itertuples():
             titles[row.method] += f"\nbrain NRMSE {row.nrmse_percent:.1f} %"
-        columns[f"reference:\n{scores.reference[0]}"] = read_image(Path(files.reference))
+        columns[f"reference:\n{scores.reference.iloc[0]}"] = read_image(Path(files.reference))
         regions = read_image(Path(files.regions)).data
     columns |= {
         title: read_image(Path(path), constant=True) for title, path in zip(titles.values(), files.images, strict=True)

@@ -21,9 +21,14 @@ def read(path: str) -> Volume:
     return read_image(Path(path))
 
 
+@cache
+def brain(path: str) -> np.ndarray:
+    return scored_brain(read(path).data)
+
+
 def example(files: dict[str, Any]) -> Example:
     inputs = Inputs(tuple(map(read, files["pets"])), read(files["mr"]) if files["mr"] else None)
-    return Example(files["subject"], inputs, read(files["target"]).data, scored_brain(read(files["regions"]).data))
+    return Example(files["subject"], inputs, read(files["target"]).data, brain(files["regions"]))
 
 
 with job(snakemake) as settings:
@@ -31,5 +36,6 @@ with job(snakemake) as settings:
     train, validation = list(map(example, settings.train)), list(map(example, settings.validation))
     checkpoint = path.with_suffix(".checkpoint")  # not an output, or Snakemake would delete it when a job is cut off
     model = method.fit(train, validation, settings.seed, job_device(snakemake), checkpoint)
-    write_model(replace(model, counts=float(np.mean([each.inputs.pets[0].facts["Prompts"] for each in train]))), path)
+    counts = float(np.mean([each.inputs.pets[0].facts.get("Prompts", 0) for each in train]))
+    write_model(replace(model, counts=counts or None), path)
     checkpoint.unlink(missing_ok=True)

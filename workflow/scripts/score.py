@@ -1,24 +1,28 @@
-"""Score every method on one test subject at one count level."""
+"""Score the saved images of one test subject at one count level. Those of a 4D file are iterations."""
 
 from pathlib import Path
 
 import pandas as pd
 
+from lowpet.evaluate.metrics import Scorer
 from lowpet.evaluate.table import method_rows
+from lowpet.image.volume import Volume
 from lowpet.io.images import read_image
 from lowpet.io.outputs import write_table
 from lowpet.study.job import job
 
 with job(snakemake) as settings:
-    files, subject, level = snakemake.input, snakemake.wildcards.subject, snakemake.wildcards.level
-    regions, each = read_image(Path(files.regions)).data, len(files.images) // len(settings.labels)
-    references = {
-        kind: read_image(Path(path)) for kind, path in zip(settings.references, files.references, strict=True)
-    }
-    rows = {}
-    for index, label in enumerate(settings.labels):
-        images = [read_image(Path(path), constant=True) for path in files.images[index * each : (index + 1) * each]]
-        for kind, reference in references.items():
-            rows[subject, level, settings.sampling, kind, label] = method_rows(subject, images, reference, regions)
-    keys = ["subject", "level", "sampling", "reference", "method"]
-    write_table(pd.concat(rows, names=keys).reset_index(keys), Path(snakemake.output[0]))
+    regions, files, rows = read_image(Path(settings.regions)).data, dict(settings.images), []
+    scorers = {kind: Scorer(read_image(Path(path)), regions) for kind, path in settings.references.items()}
+
+    def read(label: str) -> list[Volume]:
+        return [read_image(Path(path), series=True, constant=True) for path in files.get(label, [])]
+
+    for label in files:
+        images, names = read(label), settings.names | {"method": label}
+        if iterations := images[0].facts.get("Iterations"):
+            for number, each in zip(iterations, zip(*(image.frames() for image in images), strict=True), strict=True):
+                rows.append(method_rows(names, each, [], scorers, sweep=label, setting=f"iteration={number}"))
+        else:
+            rows.append(method_rows(names, images, read(settings.made_from.get(label)), scorers))
+    write_table(pd.concat(rows), Path(snakemake.output[0]))

@@ -1,14 +1,15 @@
 """Errors over noise realisations, as the thesis defines them (equations 3.2-3.4 and 4.13-4.17)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from lowpet.image.gaussian import smooth
-from lowpet.image.masks import grow
+from lowpet.image.gaussian import blur, gaussian_taps, smooth
+from lowpet.image.masks import bounding_box, grow
 from lowpet.image.volume import Volume
 from lowpet.regions import Region
+from lowpet.simulate import BLUR_MM
 
 _GROWTH_VOXELS = 2
 _SSIM_FWHM_MM = 4.5
@@ -28,44 +29,63 @@ def scored_brain(regions: np.ndarray) -> np.ndarray:
     return grow(regions != Region.OUTSIDE, _GROWTH_VOXELS)
 
 
-def ssim_map(image: np.ndarray, reference: Volume) -> np.ndarray:
-    """Structural similarity in a Gaussian window round each voxel, relative to the reference's range."""
-    span = np.ptp(reference.data)
+def ssim_map(image: np.ndarray, reference: Volume, span: float) -> np.ndarray:
+    """Structural similarity in a Gaussian window round each voxel, relative to the reference's range `span`."""
     x, y = image / span, reference.data / span
     mean_x, mean_y, xx, yy, xy = smooth(np.stack([x, y, x * x, y * y, x * y]), _SSIM_FWHM_MM, reference.voxel_mm)
     level = (2 * mean_x * mean_y + 0.01**2) / (mean_x**2 + mean_y**2 + 0.01**2)
     return np.asarray(level * (2 * (xy - mean_x * mean_y) + 0.03**2) / (xx - mean_x**2 + yy - mean_y**2 + 0.03**2))
 
 
-def score(realisations: Iterable[np.ndarray], reference: Volume, regions: np.ndarray) -> pd.DataFrame:
-    """A row for each region. NRMSE^2 = bias^2 + std^2, so the variance has no correction for few realisations.
+class Scorer:
+    """Scores images against one reference. NRMSE^2 = bias^2 + std^2, so the variance is not corrected for few.
 
-    Errors are taken over the region grown by two voxels. Recovery is the mean in the ungrown region over the
-    reference's.
+    Errors are taken over each region grown by two voxels. Recovery is the mean in the ungrown region over the
+    reference's. Consistency is the NRMSE between output and input when both are under the scanner's blur.
     """
-    errors, squares, similarity = np.zeros((3, *reference.shape))
-    count = 0
-    for image in realisations:
-        error = image.astype(float) - reference.data
-        errors += error
-        squares += error**2
-        similarity += ssim_map(image, reference)
-        count += 1
-    rows = []
-    for name, mask in region_masks(regions).items():
-        grown = grow(mask, _GROWTH_VOXELS)
-        energy = np.sum(reference.data[grown].astype(float) ** 2)
-        bias_squared = np.sum((errors[grown] / count) ** 2) / energy
-        error_squared = squares[grown].sum() / count / energy
-        rows.append(
-            {
-                "region": name,
-                "realisations": count,
-                "bias_percent": 100 * np.sqrt(bias_squared),
-                "std_percent": 100 * np.sqrt(max(error_squared - bias_squared, 0)),
-                "nrmse_percent": 100 * np.sqrt(error_squared),
-                "mssim": similarity[grown].mean() / count,
-                "recovery_percent": 100 * (1 + errors[mask].mean() / count / reference.data[mask].mean()),
-            }
-        )
-    return pd.DataFrame(rows)
+
+    def __init__(self, reference: Volume, regions: np.ndarray) -> None:
+        reach = _GROWTH_VOXELS + max(len(taps) // 2 for taps in gaussian_taps(_SSIM_FWHM_MM, reference.voxel_mm))
+        self._box = bounding_box(regions != Region.OUTSIDE, reach)
+        self._span, self._voxel_mm = float(np.ptp(reference.data)), reference.voxel_mm
+        self._reference = reference.with_data(np.ascontiguousarray(reference.data[self._box]))
+        self._masks = {
+            name: (np.flatnonzero(mask), np.flatnonzero(grow(mask, _GROWTH_VOXELS)))
+            for name, mask in region_masks(regions[self._box]).items()
+        }
+        self.wanted = np.zeros(regions.shape, bool)  # the voxels that it reads
+        self.wanted[self._box] = True
+
+    def __call__(self, realisations: Iterable[np.ndarray], inputs: Sequence[np.ndarray] = ()) -> pd.DataFrame:
+        """A row for each region."""
+        truth = self._reference.data.ravel().astype(float)
+        errors, squares, similarity, changes, seen = np.zeros((5, truth.size))
+        count = 0
+        for whole in realisations:
+            image = np.ascontiguousarray(whole[self._box])
+            errors += (error := image.ravel() - truth)
+            squares += error**2
+            similarity += ssim_map(image, self._reference, self._span).ravel()
+            if inputs:
+                before, after = blur(np.stack([inputs[count][self._box], image]), BLUR_MM, self._voxel_mm)
+                changes += (after - before).ravel() ** 2
+                seen += before.ravel() ** 2
+            count += 1
+        rows = []
+        for name, (mask, grown) in self._masks.items():
+            energy = np.sum(truth[grown] ** 2)
+            bias_squared = np.sum((errors[grown] / count) ** 2) / energy
+            error_squared = squares[grown].sum() / count / energy
+            rows.append(
+                {
+                    "region": name,
+                    "realisations": count,
+                    "bias_percent": 100 * np.sqrt(bias_squared),
+                    "std_percent": 100 * np.sqrt(max(error_squared - bias_squared, 0)),
+                    "nrmse_percent": 100 * np.sqrt(error_squared),
+                    "mssim": similarity[grown].mean() / count,
+                    "recovery_percent": 100 * (1 + errors[mask].mean() / count / truth[mask].mean()),
+                    "consistency_percent": 100 * np.sqrt(changes[grown].sum() / seen[grown].sum()) if inputs else None,
+                }
+            )
+        return pd.DataFrame(rows)

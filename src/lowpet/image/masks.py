@@ -42,7 +42,10 @@ def brain_from_pet(pet: Volume) -> np.ndarray:
 def grow(mask: np.ndarray, voxels: int) -> np.ndarray:
     """The mask and all that lies within this many voxels of it."""
     reach = np.linalg.norm(np.indices([2 * voxels + 1] * mask.ndim) - voxels, axis=0) <= voxels
-    return np.asarray(ndimage.binary_dilation(mask, reach))
+    padded, grown = np.pad(np.ascontiguousarray(mask), voxels), np.zeros(mask.shape, bool)
+    for corner in np.argwhere(reach):  # many times quicker than SciPy's dilation
+        grown |= padded[*map(slice, corner, corner + mask.shape)]
+    return grown
 
 
 def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:

@@ -1,18 +1,88 @@
-"""Layers that networks are built from."""
+"""Layers that networks are built from, in two dimensions or three."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional
+
+Activation = Callable[[], nn.Module]
+Module = TypeVar("Module", bound=nn.Module)
+_WEIGHTED = nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.Linear
 
 
-def convolutions(channels: int, layers: list[tuple[int, int, Callable[[], nn.Module]]]) -> nn.Sequential:
-    """3D layers of (outputs, kernel width, activation), with zero "same" padding, He weights and zero biases."""
-    stack = nn.Sequential()
+def convolution(
+    dimensions: int, inputs: int, outputs: int, width: int, stride: int = 1, bias: bool = True
+) -> nn.Conv2d | nn.Conv3d:
+    """With zero "same" padding."""
+    return (nn.Conv2d if dimensions == 2 else nn.Conv3d)(inputs, outputs, width, stride, (width - 1) // 2, bias=bias)
+
+
+def batch_norm(channels: int) -> nn.Module:
+    """In 2D, with the defaults of Keras, in which the published networks were trained."""
+    return nn.BatchNorm2d(channels, eps=1e-3, momentum=0.01)
+
+
+def _initialised(network: Module, draw: Callable[[Tensor], Tensor]) -> Module:
+    for layer in network.modules():
+        if isinstance(layer, _WEIGHTED):
+            draw(layer.weight)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+    return network
+
+
+def he(network: Module) -> Module:
+    """Normal weights of variance 2 / fan-in, and zero biases."""
+    return _initialised(network, nn.init.kaiming_normal_)
+
+
+def glorot(network: Module) -> Module:
+    return _initialised(network, nn.init.xavier_uniform_)
+
+
+def doubled(maps: Tensor) -> Tensor:
+    """Linear interpolation to twice the size."""
+    return functional.interpolate(maps, scale_factor=2, mode="bilinear" if maps.dim() == 4 else "trilinear")
+
+
+def fitted(maps: Tensor, size: Sequence[int]) -> Tensor:
+    """The last axes cut, or padded with zeros, evenly at both ends. Fitting back undoes it."""
+    if maps.shape[-len(size) :] == tuple(size):
+        return maps
+    changes = [wanted - found for wanted, found in zip(reversed(size), reversed(maps.shape), strict=False)]
+    return functional.pad(maps, [n for change in changes for n in (int(change / 2), change - int(change / 2))])
+
+
+class Convolutions(nn.Sequential):
+    """Convolutions and activations in turn. In training it skips the outputs that see padding, so they shrink."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        layers = list(self)
+        if not self.training or min(input.shape[2:]) <= 2 * sum(layer.padding[0] for layer in layers[::2]):  # type: ignore[index, misc]
+            return super().forward(input)
+        convolve = functional.conv2d if input.dim() == 4 else functional.conv3d
+        for layer, activation in zip(layers[::2], layers[1::2], strict=True):
+            input = activation(convolve(input, layer.weight, layer.bias))  # type: ignore[call-overload]
+        return input
+
+
+def convolutions(channels: int, layers: Sequence[tuple[int, int, Activation]], dimensions: int = 3) -> Convolutions:
+    """Layers of (outputs, kernel width, activation), with He weights."""
+    stack = Convolutions()
     for outputs, width, activation in layers:
-        layer = nn.Conv3d(channels, outputs, width, padding=width // 2)
-        nn.init.kaiming_normal_(layer.weight)
-        assert layer.bias is not None
-        nn.init.zeros_(layer.bias)
-        stack.extend([layer, activation()])
+        stack.extend([convolution(dimensions, channels, outputs, width), activation()])
         channels = outputs
-    return stack
+    return he(stack)
+
+
+class Padded(nn.Module):
+    """Lets a network that halves its maps take any size."""
+
+    def __init__(self, network: nn.Module, multiple: int) -> None:
+        super().__init__()
+        self.network, self.multiple = network, multiple
+
+    def forward(self, maps: Tensor) -> Tensor:
+        size = maps.shape[2:]
+        return fitted(self.network(fitted(maps, [n + -n % self.multiple for n in size])), size)

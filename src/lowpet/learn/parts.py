@@ -3,22 +3,40 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy
 
-Loss = Callable[[Tensor, Tensor], Tensor]  # (output, target)
+Loss = Callable[[Tensor, Tensor], Tensor]  # (output, target), each (batch, channels, *space)
+
+
+@dataclass(frozen=True)
+class Adversary:
+    """A discriminator, which is trained alongside with the stage's optimiser and rate."""
+
+    build: Callable[[], nn.Module]  # it maps (inputs, candidate) to the chance that the candidate is the target
+    weight: float
+    minimax: bool = False  # the network maximises the discriminator's loss, and not its own chance of passing
+
+    def cost(self, chance: Tensor) -> Tensor:
+        """Added to the network's loss."""
+        return self.weight * (-surprise(chance, 0.0) if self.minimax else surprise(chance, 1.0))
 
 
 @dataclass(frozen=True)
 class Stage:
-    """A stretch of training with an optimiser of its own."""
+    """A stretch of training with an optimiser of its own. It starts from the best weights of the one before."""
 
     loss: Loss
     optimiser: Callable[[Iterable[Tensor]], torch.optim.Optimizer]
     learning_rate: float
     schedule: Callable[[float], float]  # from the share of the stage that is done to a factor on the rate
     share: float = 1.0  # of the steps, relative to the other stages
+    penalty: float = 0.0  # times the L1 norm of the weights, the adversary's too
+    adversary: Adversary | None = None
+    enter: Callable[[Any], nn.Module] | None = None  # readies the network, and returns the part of it that learns
 
 
 def nrmse(output: Tensor, target: Tensor) -> Tensor:
@@ -26,8 +44,31 @@ def nrmse(output: Tensor, target: Tensor) -> Tensor:
     return ((output - target).square().sum() / target.square().sum().clamp(min=1e-12) + 1e-12).sqrt()
 
 
+def l1(output: Tensor, target: Tensor) -> Tensor:
+    return (output - target).abs().mean()
+
+
+def squared_gradient(maps: Tensor) -> Tensor:
+    """|grad|^2 by forward differences, in voxel units, wherever all of them exist."""
+    inner = (..., *[slice(0, n - 1) for n in maps.shape[2:]])
+    return torch.stack([maps.diff(dim=axis)[inner].square() for axis in range(2, maps.dim())]).sum(0)
+
+
+def surprise(chance: Tensor, truth: float) -> Tensor:
+    """Binary cross-entropy. A diverged network gives NaN, which the loop finds in its validation loss."""
+    return binary_cross_entropy(chance.nan_to_num(0.5), torch.full_like(chance, truth))
+
+
 def adam(weights: Iterable[Tensor]) -> torch.optim.Optimizer:
-    return torch.optim.Adam(weights, betas=(0.9, 0.99))
+    return torch.optim.Adam(weights, betas=(0.9, 0.99), eps=1e-7, fused=True)
+
+
+def rmsprop(weights: Iterable[Tensor]) -> torch.optim.Optimizer:
+    return torch.optim.RMSprop(weights, alpha=0.9, eps=1e-7)
+
+
+def constant(done: float) -> float:
+    return 1.0
 
 
 def warm_cosine(done: float) -> float:

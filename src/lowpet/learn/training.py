@@ -5,110 +5,113 @@ import math
 import time
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from lowpet.atomic import atomic
 from lowpet.errors import InputError
-from lowpet.learn.parts import Loss, Stage
+from lowpet.learn.parts import Stage
+from lowpet.learn.step import Stepper, Task, quick_products
 from lowpet.progress import progress
+from lowpet.tensors import keep_freed_memory
 
 log = logging.getLogger(__name__)
 
 _CHECKS, _MOST_STEPS_UNCHECKED = 10, 500
 
 
-class Task(Protocol):
-    """The data, and how a network meets them."""
-
-    def identity(self) -> str: ...
-    def training_loss(self, network: nn.Module, loss: Loss, step: int) -> Tensor: ...
-    def validation_loss(self, network: nn.Module) -> float: ...
-
-
 @dataclass(frozen=True)
 class Budget:
     steps: int
     minutes: float | None = None
-
-
-def _place(stages: list[Stage], done: float) -> tuple[int, float]:
-    """The stage that holds this share of all training, and the share of that stage."""
-    left = done * sum(stage.share for stage in stages)
-    for index, stage in enumerate(stages[:-1]):
-        if left < stage.share:
-            return index, left / stage.share
-        left -= stage.share
-    return len(stages) - 1, left / stages[-1].share
+    patience: int | None = None  # a stage ends after this many steps without a better validation loss
 
 
 def train_network(
-    network: nn.Module, stages: list[Stage], task: Task, budget: Budget, checkpoint: Path | None = None
+    network: nn.Module,
+    stages: list[Stage],
+    task: Task,
+    budget: Budget,
+    checkpoint: Path | None = None,
+    recipe: str = "",
 ) -> dict[str, Any]:
-    """Train within the budget and leave the network with its best weights on validation. Returns the record.
+    """Train within the budget, and leave the network with its last stage's best weights on validation.
 
-    Every validation writes the checkpoint. A run that finds one from the same data and recipe goes on from it, and
-    ends with the weights that an unbroken run gives.
+    Every validation writes the checkpoint. A run that finds one from the same data and `recipe` goes on from it, and
+    ends with the weights that an unbroken run gives. Returns the record.
     """
-    optimisers = [stage.optimiser(network.parameters()) for stage in stages]
-    recipe = [(s.loss.__name__, s.optimiser.__name__, s.learning_rate, s.schedule.__name__, s.share) for s in stages]
-    identity = repr((task.identity(), recipe, budget.steps, str(network)))
-    state: dict[str, Any] = {"identity": identity, "step": 0, "seconds": 0.0, "history": [], "best": None}
+    keep_freed_memory()
+    identity, seed = repr((task.identity(), recipe, budget.steps, str(network))), torch.initial_seed()
+    state: dict[str, Any] = {"identity": identity, "stage": 0, "seconds": 0.0, "busy": 0.0, "history": [], "best": None}
     if checkpoint and checkpoint.exists() and (saved := torch.load(checkpoint, "cpu"))["identity"] == identity:
         state = saved
         network.load_state_dict(state["network"])
-        for optimiser, stored in zip(optimisers, state["optimisers"], strict=True):
-            optimiser.load_state_dict(stored)
-        log.info("resuming at step %d", state["step"])
-
+        log.info("resuming at step %d", state["history"][-1]["step"])
+    history = state["history"]
     every = min(max(budget.steps // _CHECKS, 1), _MOST_STEPS_UNCHECKED)
-    began, losses = time.monotonic() - state["seconds"], []
-    limit_s = 60 * (budget.minutes or math.inf)
-    for step in progress(range(state["step"], budget.steps if state["seconds"] < limit_s else 0), "training"):
-        index, done = _place(stages, step / budget.steps)
-        stage, optimiser = stages[index], optimisers[index]
-        for group in optimiser.param_groups:
-            group["lr"] = stage.learning_rate * stage.schedule(done)
-        optimiser.zero_grad()
-        loss = task.training_loss(network.train(), stage.loss, step)
-        loss.backward()
-        optimiser.step()
-        losses.append(loss.detach())
+    began, limit_s = time.monotonic() - state["seconds"], 60 * (budget.minutes or math.inf)
+    ends = [round(budget.steps * part / sum(s.share for s in stages)) for part in accumulate(s.share for s in stages)]
 
-        out_of_time = time.monotonic() - began >= limit_s
-        if out_of_time or (step + 1) % every == 0 or step + 1 == budget.steps:
-            row = {
-                "step": step + 1,
-                "training": float(torch.stack(losses).mean()),
-                "validation": task.validation_loss(network),
-            }
+    for index in range(state["stage"], len(stages)):
+        length = ends[index] - [0, *ends][index]
+        rows = [row for row in history if row["stage"] == index]
+        first = max((row["step"] for row in history if row["stage"] < index), default=0)
+        if length == 0 or state["seconds"] >= limit_s:
+            continue
+        if state["best"] and not rows:
+            network.load_state_dict(state["best"])
+        torch.default_generator.manual_seed(seed + first + 1)
+        stepper, losses = Stepper(network, stages[index], task), []
+        if rows:
+            stepper.restore(state["stepper"])
+        for step in progress(range(history[-1]["step"] if history else 0, first + length), "training"):
+            if rows and rows[-1]["step"] - _best(rows)["step"] >= (budget.patience or math.inf):
+                break
+            torch.default_generator.manual_seed(seed + step + 1)  # for dropout
+            inputs, target = task.batch(step)
+            started = time.monotonic()
+            losses.append(stepper(inputs, target, (step - first) / length))
+            due = started - began >= limit_s or (step + 1) % every == 0 or step + 1 == first + length
+            if due:
+                with quick_products(network):
+                    row = {"step": step + 1, "stage": index, "validation": task.validation_loss(network)}
+            state["busy"] += time.monotonic() - started
+            if not due:
+                continue
+            row["training"], losses = float(torch.stack(losses).mean()), []
             log.info("step %(step)d: training loss %(training).4f, validation loss %(validation).4f", row)
             if not math.isfinite(row["validation"]):
                 break
-            if all(row["validation"] < earlier["validation"] for earlier in state["history"]):
+            rows.append(row)
+            history.append(row)
+            if _best(rows) is row:
                 state["best"] = deepcopy(network.state_dict())
-            state |= {"step": step + 1, "seconds": time.monotonic() - began, "history": [*state["history"], row]}
-            losses = []
+            state |= {"stage": index, "seconds": time.monotonic() - began}
             if checkpoint:
-                now = {"network": network.state_dict(), "optimisers": [each.state_dict() for each in optimisers]}
                 with atomic(checkpoint) as partial, partial.open("wb") as file:
-                    torch.save(state | now, file)
-        if out_of_time:
-            break
+                    torch.save(state | {"network": network.state_dict(), "stepper": stepper.state()}, file)
+            if state["seconds"] >= limit_s:
+                break
+        if length and not rows:
+            raise InputError("training diverged at once; lower the learning rate")
 
-    if state["best"] is None:
-        raise InputError("training diverged at once; lower the learning rate")
     network.load_state_dict(state["best"])
-    history = state["history"]
-    best = min(history, key=lambda row: row["validation"])
-    before = min((row["validation"] for row in history if row["step"] <= 0.7 * state["step"]), default=math.inf)
+    rows = [row for row in history if row["stage"] == history[-1]["stage"]]
+    earlier = [row["validation"] for row in history if row["step"] <= 0.7 * history[-1]["step"]]
     return {
-        "steps": state["step"],
-        "best_step": best["step"],
+        "steps": history[-1]["step"],
+        "best_step": _best(rows)["step"],
         "seconds": round(state["seconds"], 1),
-        "still_improving": best["validation"] < 0.99 * before,  # by over 1 % in the last 30 % of the steps
+        "network_share": round(min(state["busy"] / state["seconds"], 1.0), 3),  # of the time, validation included
+        # By over 1 % in the last 30 % of the steps.
+        "still_improving": _best(rows)["validation"] < 0.99 * min(earlier, default=math.inf),
         "history": history,
     }
+
+
+def _best(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    return min(rows, key=lambda row: row["validation"])

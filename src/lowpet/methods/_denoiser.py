@@ -23,6 +23,7 @@ class Inputs:
 
     pets: tuple[Volume, ...]  # one for each of the method's `reconstructions`
     mr: Volume | None = None
+    wanted: np.ndarray | None = None  # if given, the only voxels at which the output need be right
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ class Strength(NamedTuple):
     low: float
     high: float
     untuned: float
+    whole: bool = False
 
 
 class Filter(Denoiser):
@@ -53,7 +54,8 @@ class Filter(Denoiser):
         best = minimize_scalar(error, bounds=np.log([self.strength.low, self.strength.high]), options={"xatol": 0.02})
         model = self._at(float(f"{np.exp(best.x):.3g}"))
         subjects = tuple(sorted({example.subject for example in train}))
-        return replace(model, subjects=subjects, training={"nrmse": float(best.fun)})
+        return replace(model, subjects=subjects, training={"nrmse": float(best.fun), "images": len(train)})
 
     def _at(self, strength: float) -> Model:
+        strength = round(strength) if self.strength.whole else strength
         return Model(self.model_copy(update={self.strength.setting: strength}), self.mr == "required")

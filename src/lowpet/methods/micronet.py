@@ -1,4 +1,4 @@
-"""The thesis's final 3D micro-network."""
+"""The thesis's four 3D micro-networks."""
 
 from __future__ import annotations
 
@@ -7,57 +7,81 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from lowpet.methods._denoiser import Inputs
-from lowpet.methods._network import Network
+from lowpet.methods._chapter3 import FourInputs, VolumeNetwork
 
 if TYPE_CHECKING:
     import numpy as np
     from torch import nn
 
     from lowpet.device import Device
-    from lowpet.learn.parts import Stage
+    from lowpet.learn.data import Pair
+    from lowpet.learn.inference import Reach
 
 
-class Micronet(Network):
-    """Takes PET, PET with resolution modelling, T1 and the second's T1-guided NLM. Without MR the last two are 0."""
-
+class Micronet(FourInputs):
     name = "micronet"
     reference = "da Costa-Luis and Reader 2021; da Costa-Luis 2021, chapter 3"
-    mr = "optional"
     halo = 3
 
-    learning_rate: float = Field(1e-2, gt=0)
-    """At the peak of the schedule."""
-    nlm_omega: float = Field(0.5, gt=0)
-    """Of the NLM input; see `nlm`."""
-    nlm_width: int = Field(5, ge=3, le=11)
-    """Of the NLM input, in voxels."""
-    single_image_share: float = Field(0.25, ge=0, le=1)
-    """Share of training in which one reconstruction stands in for both, so that the model also serves a lone image."""
+    depth: int = Field(3, ge=1, le=6)
+    """Layers."""
+    width: int = Field(32, ge=1, le=256)
+    """Channels of each hidden layer."""
+
+    def build(self) -> nn.Module:
+        from lowpet.learn.networks.micro import micro_network
+
+        return micro_network(4, self.width, self.depth)
+
+    def reach(self) -> Reach:
+        return replace(super().reach(), halo=max(self.depth, 2))
+
+
+class WideMicronet(Micronet):
+    name = "micronet-wide"
+
+    width: int = Field(63, ge=1, le=256)
+
+
+class _Bounded(VolumeNetwork):
+    """Ends in a sigmoid, so it never gives more than the highest value of its training targets."""
+
+    halo = 3
+
+    def adapt(self, network: nn.Module, pairs: list[Pair], voxel_mm: np.ndarray) -> None:
+        network.get_buffer("top").fill_(max(float(pair.target.max()) for pair in pairs))
+
+
+class PreliminaryMicronet(_Bounded):
+    """Takes PET with resolution modelling, and T1."""
+
+    name = "micronet-preliminary"
+
+    learning_rate: float = Field(1e-3, gt=0)
 
     @property
     def reconstructions(self) -> tuple[str, ...]:
-        return "plain", "psf"
+        return ("psf",)
 
     def build(self) -> nn.Module:
-        from torch import nn
+        from lowpet.learn.networks.micro import Bounded
 
-        from lowpet.learn.blocks import convolutions
-
-        return convolutions(4, [(32, 5, nn.Sigmoid), (32, 3, nn.Sigmoid), (1, 1, nn.ELU)])
+        return Bounded(2, 9, 18)
 
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
-        from lowpet.image.nlm import guided_means
+        return [pets[0], 0 * pets[0] if mr is None else mr]
 
-        if mr is None:
-            return [*pets, 0 * pets[0], 0 * pets[0]]
-        return [*pets, mr, guided_means(pets[1], mr, self.nlm_omega, self.nlm_width, device)]
 
-    def variants(self, inputs: Inputs) -> list[tuple[float, Inputs]]:
-        lone = [(self.single_image_share / 2, replace(inputs, pets=(pet, pet))) for pet in inputs.pets]
-        return [(1 - self.single_image_share, inputs), *lone]
+class ProductMicronet(_Bounded):
+    """Takes both PET images, T1, and each PET image times T1."""
 
-    def stages(self) -> list[Stage]:
-        from lowpet.learn.parts import Stage, adam, nrmse, warm_cosine
+    name = "micronet-product"
 
-        return [Stage(nrmse, adam, self.learning_rate, warm_cosine)]
+    def build(self) -> nn.Module:
+        from lowpet.learn.networks.micro import Bounded
+
+        return Bounded(5, 63, 63)
+
+    def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
+        guide = 0 * pets[0] if mr is None else mr
+        return [*pets, guide, *(pet * guide for pet in pets)]

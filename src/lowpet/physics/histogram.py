@@ -107,6 +107,7 @@ class Tally:
     fan_sums: np.ndarray  # (rings, crystals): the delayeds that touched each crystal
     singles: np.ndarray  # (2, buckets): how many singles tags, and the sum of their values
     moments: np.ndarray  # (seconds, prompts or delayeds, 4): the events in the window, and their summed x, y, z in mm
+    per_second: np.ndarray  # (seconds, prompts or delayeds): all events
     prompts: int
     delayeds: int
 
@@ -129,7 +130,7 @@ def tally(listmode: Listmode, parts: Iterable[range], window: Window | None = No
     ]
 
     moments = np.zeros((listmode.span_ms[1] // 1000 + 1, 2, 4))
-    totals, damaged, time_ms = np.zeros(2, np.int64), 0, 0
+    per_second, damaged, time_ms = np.zeros(moments.shape[:2], np.int64), 0, 0
     events, seconds = np.empty((2, 0, 2), np.uint32), np.empty((0, 3), np.int64)
     pieces = [part[begin : begin + CHUNK_WORDS] for part in parts for begin in range(0, len(part), CHUNK_WORDS)]
     for piece in progress(pieces, "listmode"):
@@ -143,19 +144,20 @@ def tally(listmode: Listmode, parts: Iterable[range], window: Window | None = No
         damaged += bad
         for kind, kind_sums in enumerate(sums):
             edges = [0, *seconds[:rows, 1 + kind]]
-            totals[kind] += edges[-1]
+            per_second[seconds[:rows, 0], kind] += np.diff(edges)
             for by_plane, by_ray, out in kind_sums:
                 _add(events[kind, : edges[-1]], by_plane, by_ray, out)
             for row in range(rows if window else 0):
                 moments[seconds[row, 0], kind] += _moments(
                     events[kind, edges[row] : edges[row + 1]], plane_z_mm, ray_mm
                 )
+    totals = per_second.sum(axis=0)
     if damaged > _MOST_DAMAGED * totals.sum():
         raise InputError(f"{damaged:,} events lie outside the sinogram; it is damaged or not {scanner.name} listmode")
     if damaged:
         log.warning("%d events lie outside the sinogram and were skipped", damaged)
     by_slab, by_ring = overview.reshape(scanner.views, -1, SLABS), fan_sums.reshape(scanner.rings, -1)
-    return Tally(counts, by_slab, by_ring, singles, moments, int(totals[0]), int(totals[1]))
+    return Tally(counts, by_slab, by_ring, singles, moments, per_second, int(totals[0]), int(totals[1]))
 
 
 def _nearest_points_mm(window: Window) -> np.ndarray:
@@ -163,6 +165,15 @@ def _nearest_points_mm(window: Window) -> np.ndarray:
     twice_mm = window.scanner.ring_xy_mm(window.crystals).sum(axis=0)
     columns = [np.ones(twice_mm.shape[:2]), twice_mm[..., 0], twice_mm[..., 1]]
     return np.stack([window.spread(column, 0) for column in columns], axis=1).astype(np.float32)
+
+
+def count_rates(frame: Frame, found: Tally, fraction: float, most: int = 60) -> list[list[float]]:
+    """Rows of start in s, and prompts and delayeds per second in the whole scan, of which `fraction` was counted."""
+    first, last = frame.start_ms // 1000, -(-frame.stop_ms // 1000)
+    starts = np.arange(first, last, -(-(last - first) // most))
+    edges_s = np.clip([*starts, last], frame.start_ms / 1000, frame.stop_ms / 1000)
+    rates = np.add.reduceat(found.per_second[:last], starts) / (fraction * np.diff(edges_s))[:, None]
+    return list(np.column_stack([edges_s[:-1], rates.round()]).tolist())
 
 
 def singles_rates_per_s(listmode: Listmode, frame: Frame, found: Tally) -> np.ndarray | None:

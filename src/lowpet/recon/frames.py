@@ -21,6 +21,7 @@ from lowpet.tensors import as_tensor
 PER_FRAME = (
     "CentreOfMass",
     "CountExcess",
+    "CountRates",
     "DeadTimeCorrectionFactor",
     "DecayCorrectionFactor",
     "Delayeds",

@@ -13,7 +13,7 @@ from lowpet.physics.acquisition import Acquisition
 from lowpet.physics.attenuation import MuMap
 from lowpet.physics.calibration import counts_per_activity, decay_correction, suv_per_bq_per_ml
 from lowpet.physics.geometry import Geometry
-from lowpet.physics.histogram import singles_rates_per_s, tally
+from lowpet.physics.histogram import count_rates, singles_rates_per_s, tally
 from lowpet.physics.listmode import Frame, Listmode
 from lowpet.physics.norm import Norm
 from lowpet.physics.randoms import fit_singles
@@ -122,6 +122,7 @@ class MeasuredScan:
             "DeadTimeCorrectionFactor": [float((norm.crystal.sum() / live.crystal.sum()) ** 2)],
             "Prompts": [found.prompts],
             "Delayeds": [found.delayeds],
+            "CountRates": count_rates(frame, found, fraction),
             "PromptRate": [found.prompts / (fraction * frame.duration_s)],
             "RandomRate": [found.delayeds / (fraction * frame.duration_s)],
         }

@@ -6,7 +6,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from lowpet.errors import InputError
 from lowpet.image.gaussian import blur, smooth
+from lowpet.image.masks import bounding_box
 from lowpet.image.resample import rescale
 from lowpet.image.volume import Volume
 
@@ -28,6 +30,21 @@ class Tissue(IntEnum):
     MARROW = 11
 
 
+BRAIN_TISSUES = Tissue.GREY, Tissue.WHITE
+
+# Labels under 100 are FreeSurfer's, and those over 500 are from the CHARM head atlas.
+_SYNTHSEG = {
+    Tissue.AIR: (0,),
+    Tissue.CSF: (4, 5, 43, 44, 14, 15, 72, 24, 136, 137, 163, 164, 506),
+    Tissue.GREY: (3, 42, 8, 47, 10, 49, 11, 50, 12, 51, 13, 52, 17, 53, 18, 54, 26, 58),
+    Tissue.WHITE: (2, 41, 7, 46, 16, 28, 60, 25, 57, 85, 530, 512),
+    Tissue.MUSCLE: (508,),
+    Tissue.SKIN: (507, 509, 511),
+    Tissue.SKULL: (515,),
+    Tissue.VESSEL: (502, 514, 30, 62),
+    Tissue.MARROW: (516,),
+}
+_SPINAL_CORD = 512
 _SHAPE = (192, 232, 200)  # of a warped head, in 1 mm voxels
 _WARP_MM, _WARP_SPACING_MM = 3.0, 24.0
 
@@ -64,3 +81,24 @@ def warped_mni152(rng: np.random.Generator) -> Volume:
     affine = np.eye(4)
     affine[:3, 3] = rng.uniform(-8, 8, 3) - (np.array(_SHAPE) - 1) / 2
     return Volume(ndimage.map_coordinates(head.data, source, order=0), affine, {"Anatomy": "warped MNI152 2009a"})
+
+
+def synthseg_tissues(labels: Volume) -> Volume:
+    """A SynthSeg label map as tissues, without islands outside the head, and with its brain at the origin."""
+    table = np.full(1 << 16, 255, np.uint8)
+    for tissue, members in _SYNTHSEG.items():
+        table[list(members)] = tissue
+    tissues = table[labels.data]
+    if tissues.max() == 255 or not np.isin(tissues, BRAIN_TISSUES).any():
+        raise InputError("is not one of SynthSeg's whole-head label maps")
+    parts = ndimage.label(tissues)[0]
+    tissues *= parts == 1 + np.bincount(parts.ravel())[1:].argmax()
+    return centred(labels.with_data(tissues), without=labels.data == _SPINAL_CORD)
+
+
+def centred(tissues: Volume, without: np.ndarray | np.bool = np.False_) -> Volume:
+    """With the middle of the box round its brain at the origin."""
+    box = bounding_box(np.isin(tissues.data, BRAIN_TISSUES) & ~without)
+    shift = np.eye(4)
+    shift[:3, 3] = -tissues.world_mm(np.array([(part.start + part.stop - 1) / 2 for part in box]))
+    return tissues.moved(shift)

@@ -1,4 +1,4 @@
-"""FDG, T1 and attenuation images from tissue labels, after the thesis (section 3.2.1.1)."""
+"""Uptake, T1 and attenuation images from tissue labels, after the thesis (section 3.2.1.1)."""
 
 from dataclasses import dataclass
 
@@ -13,19 +13,24 @@ from lowpet.physics.geometry import Geometry
 from lowpet.physics.listmode import scanner_to_ras
 from lowpet.physics.scanner import MMR, MMR_VOXEL_MM, Scanner
 from lowpet.regions import Region
-from lowpet.simulate.anatomy import Tissue
+from lowpet.simulate import Tracer
+from lowpet.simulate.anatomy import BRAIN_TISSUES, Tissue
 
 WHITE_MATTER_BQ_PER_ML = 5000.0
 
-# Uptake relative to white matter, T1 intensity, and mu in 1/cm.
-_SOFT = (0.0, 0.0, 0.0975)
-_BONE = (0.0, 48.0, 0.13)
+_UPTAKE = {  # relative to white matter
+    "fdg": {Tissue.GREY: 4.0, Tissue.WHITE: 1.0, Tissue.SKIN: 0.5},
+    "amyloid": {Tissue.GREY: 66 / 29, Tissue.WHITE: 1.0, Tissue.SKIN: 35 / 29},
+}
+# T1 intensity, and mu in 1/cm.
+_SOFT = (0.0, 0.0975)
+_BONE = (48.0, 0.13)
 _TISSUES = {
-    Tissue.AIR: (0.0, 0.0, 0.0),
-    Tissue.CSF: (0.0, 48.0, 0.0975),
-    Tissue.GREY: (4.0, 106.0, 0.0975),
-    Tissue.WHITE: (1.0, 154.0, 0.0975),
-    Tissue.SKIN: (0.5, 92.0, 0.0975),
+    Tissue.AIR: (0.0, 0.0),
+    Tissue.CSF: (48.0, 0.0975),
+    Tissue.GREY: (106.0, 0.0975),
+    Tissue.WHITE: (154.0, 0.0975),
+    Tissue.SKIN: (92.0, 0.0975),
     Tissue.SKULL: _BONE,
     Tissue.DURA: _BONE,
     Tissue.MARROW: _BONE,
@@ -45,7 +50,12 @@ class Phantom:
 
 
 def make_phantom(
-    labels: Volume, rng: np.random.Generator, hot_lesions: int = 6, cold_lesions: int = 2, scanner: Scanner = MMR
+    labels: Volume,
+    rng: np.random.Generator,
+    hot_lesions: int = 6,
+    cold_lesions: int = 2,
+    tracer: Tracer = "fdg",
+    scanner: Scanner = MMR,
 ) -> Phantom:
     """On the smallest scanner grid that holds the head, which lies head first and supine."""
     labels = labels.reoriented()
@@ -61,14 +71,14 @@ def make_phantom(
         noise = smooth(rng.random(image.shape, np.float32), 1 / SIGMA_PER_FWHM, 1.0)
         return np.asarray(image * np.maximum(1 + strength * (2 * noise - 1), 0))
 
-    table = np.array([_TISSUES.get(tissue, _SOFT) for tissue in Tissue], np.float32)
+    table = np.array([(_UPTAKE[tracer].get(tissue, 0), *_TISSUES.get(tissue, _SOFT)) for tissue in Tissue], np.float32)
     uptake, t1, mu = (on_grid(column[labels.data]) for column in table.T)
     uptake, t1 = textured(uptake, 1.5), textured(t1, 1.0)
-    regions = np.where(on_grid(np.isin(labels.data, (Tissue.GREY, Tissue.WHITE))) > 0.5, Region.BRAIN, Region.OUTSIDE)
+    regions = np.where(on_grid(np.isin(labels.data, BRAIN_TISSUES)) > 0.5, Region.BRAIN, Region.OUTSIDE)
     regions = regions.astype(np.uint8)
     _add_lesions(blank.with_data(uptake), regions, [Region.HOT] * hot_lesions + [Region.COLD] * cold_lesions, rng)
     return Phantom(
-        pet=blank.with_data(uptake * np.float32(WHITE_MATTER_BQ_PER_ML)).with_facts(Units="Bq/mL"),
+        pet=blank.with_data(uptake * np.float32(WHITE_MATTER_BQ_PER_ML)).with_facts(Units="Bq/mL", TracerName=tracer),
         t1=blank.with_data(t1),
         mu=blank.with_data(mu).with_facts(Units="1/cm"),
         regions=blank.with_data(regions),

@@ -15,10 +15,9 @@ from lowpet.physics.pairs import slab_pair_sums
 from lowpet.physics.scanner import MMR, Scanner
 from lowpet.physics.scatter import Scatter
 from lowpet.physics.single_scatter import SingleScatter
-from lowpet.simulate import FULL_COUNTS
+from lowpet.simulate import BLUR_MM, FULL_COUNTS
 from lowpet.tensors import as_tensor
 
-BLUR_MM = 4.5
 RANDOMS_SHARE, SCATTER_SHARE = 0.26, 0.28  # of the prompts, over the whole sinogram
 _CRYSTAL_SPREAD = 0.05
 
@@ -82,6 +81,7 @@ def expected_scan(
     scatter = scatter.scaled(scatter_share * counts / (scale * scatter.slab_sums(norm).sum()))
     facts = pet.facts | {
         "Prompts": [counts],
+        "RandomsFraction": [100 * randoms_share],
         "ScatterFraction": [100 * scatter_share / (1 - randoms_share)],
         "Simulated": True,
     }

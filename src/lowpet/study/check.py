@@ -9,7 +9,9 @@ import numpy as np
 import yaml
 
 from lowpet.errors import InputError, about
-from lowpet.study.config import method_entries, parse_config
+from lowpet.io.heads import HEADS, is_address
+from lowpet.study.config import parse_config, sized
+from lowpet.study.entries import NOISE_FREE, method_entries
 from lowpet.study.fingerprint import file_fingerprint
 from lowpet.study.plan import MeasuredSubject, Plan
 from lowpet.study.quantities import Level
@@ -119,10 +121,40 @@ def _design_problems(plan: Plan, listed: list[Scan]) -> Iterator[str]:
             yield f"config: measured.realign_to: is {measured.realign_to}, but {name} has {len(scan.frames)} frames"
 
 
-def check_study(values: dict[str, Any]) -> Plan:
+def _anatomy_problems(plan: Plan) -> Iterator[str]:
+    phantoms, source = plan.config.phantoms, plan.config.heads
+    if phantoms.anatomy == "mni152":
+        if source:
+            yield "config: heads: is not used by phantoms.anatomy 'mni152'; choose 'synthseg' or 'brainweb', or remove it"
+        return
+    too_many = [split for split, heads in HEADS.items() if getattr(phantoms, split) > len(heads)]
+    for split in too_many:
+        yield f"config: phantoms.{split}: is {getattr(phantoms, split)}, but the set has {len(HEADS[split])} such heads"
+    if source and not is_address(source) and not too_many:
+        files = [plan.head_file(name) for split in HEADS for name in plan.phantoms(split)]
+        if missing := [path.name for path in files if not path.is_file()]:
+            yield f"config: heads: {source} lacks {', '.join(missing)}; add them, or remove the key to download the set"
+
+
+def _entry_problems(plan: Plan) -> Iterator[str]:
+    phantoms = plan.config.phantoms
+    known = [*phantoms.counts, *[NOISE_FREE] * bool(phantoms.noise_free_iterations), *plan.config.measured.levels]
+    for label, entry in plan.denoisers.items():
+        where = f"config: methods.{entry.sweep or label}"
+        if entry.levels is not None and not set(entry.levels) & set(known):
+            yield f"{where}: levels: the study has none of {entry.levels}; choose from {', '.join(known)}"
+        if entry.trained_at and entry.trained_at not in known:
+            yield f"{where}: trained_at: the study has no level {entry.trained_at}; choose from {', '.join(known)}"
+        elif entry.trained_at and entry.trained_at != NOISE_FREE and entry.trained_at not in plan.training_levels:
+            yield f"{where}: trained_at: the training subjects have no level {entry.trained_at}"
+        if (entry.subjects or 0) > (count := len(plan.teachers("train", False, entry.trained_at))):
+            yield f"{where}: subjects: is {entry.subjects}, but the study has {count} to train on"
+
+
+def check_study(values: dict[str, Any], typed: dict[str, Any] | None = None) -> Plan:
     """The plan for these config values, or one InputError that lists every problem. Paths start at the study folder."""
     problems: list[str] = []
-    config = parse_config(values, problems)
+    config = parse_config(sized(values, typed or {}, problems), problems)
     reconstructions, denoisers = method_entries(config, problems)
     listed: list[Scan] = []
     table_problems: list[str] = []
@@ -141,7 +173,7 @@ def check_study(values: dict[str, Any]) -> Plan:
         },
     )
     if settled:  # otherwise these could be mere consequences
-        problems += _design_problems(plan, listed)
+        problems += [*_design_problems(plan, listed), *_anatomy_problems(plan), *_entry_problems(plan)]
     if problems:
         raise InputError("\n  ".join([f"the study has {len(problems)} problem{'s' * (len(problems) > 1)}:", *problems]))
     return plan

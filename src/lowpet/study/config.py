@@ -1,30 +1,25 @@
 """A study's settings. These models are the schema; workflow/schemas/config.schema.json is made from them."""
 
-import re
-from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from lowpet.device import DeviceName
-from lowpet.errors import InputError, describe
-from lowpet.io.models import read_model
-from lowpet.methods import make_method
-from lowpet.methods._denoiser import Denoiser
-from lowpet.methods._reconstruction import Reconstruction
+from lowpet.errors import describe
+from lowpet.io.heads import Anatomy
 from lowpet.physics.scanner import MMR_VOXEL_MM
+from lowpet.simulate import Tracer
 from lowpet.study.quantities import Level
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"  # of a subject or a method: safe in paths, commands and spreadsheets
 
 
-def _listed(value: object) -> list[Any]:
+def listed(value: object) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _levels(value: object) -> list[str]:
-    return list(dict.fromkeys(str(Level.parse(item)) for item in _listed(value)))
+    return list(dict.fromkeys(str(Level.parse(item)) for item in listed(value)))
 
 
 Levels = Annotated[list[str], BeforeValidator(_levels, json_schema_input_type=list[str | float] | str | float)]
@@ -45,6 +40,9 @@ class Section(BaseModel):
 
 
 class Phantoms(Section):
+    anatomy: Anatomy = "mni152"
+    """Warps of one template, or a set of 20 heads of which 9 train, 1 validates and 10 test."""
+    tracer: Tracer = "fdg"
     train: int = Field(3, ge=1, le=1000)
     """Simulated heads to learn from. They are made only if no measured scan has the split 'train'."""
     validation: int = Field(1, ge=1, le=1000)
@@ -61,8 +59,10 @@ class Phantoms(Section):
     cold_lesions: int = Field(2, ge=0, le=100)
     target: Reference = "truth"
     """What methods learn to give: the phantom, or the plain reconstruction of 300M counts."""
-    references: Annotated[list[Reference], BeforeValidator(_listed), Field(min_length=1)] = ["truth"]
+    references: Annotated[list[Reference], BeforeValidator(listed), Field(min_length=1)] = ["truth"]
     """What the tables compare with."""
+    noise_free_iterations: int | None = Field(None, ge=1, le=10_000)
+    """Adds the level 'noise-free': 'plain' is the blurred truth, and 'psf' this many Richardson-Lucy steps from it."""
 
 
 class Measured(Section):
@@ -87,11 +87,19 @@ class Measured(Section):
 
 class Config(Section):
     format: Literal[1] = 1
+    title: str = "lowpet study"
+    """Heads the report."""
     seed: int = 0
     """Every job's seed follows from this and the job's name."""
     device: DeviceName = "auto"
     results: str = Field("results", pattern=r"^[^{}]+$")
     """The folder for everything that a run makes."""
+    shared: str | None = Field(None, pattern=r"^[^{}]+$")
+    """A folder for subjects, counts and reconstructions, which several studies can use; by default 'results'."""
+    heads: str | None = Field(None, pattern=r"^[^{}]+$")
+    """A folder that holds the files of phantoms.anatomy, or a mirror's address. By default they are downloaded."""
+    images: Literal["all", "examples"] = "all"
+    """'examples' saves denoised images and iterates of the first test phantom and scan only. All are scored."""
     scans: str | None = None
     """The table of measured scans; config/scans.tsv if that exists."""
     phantoms: Phantoms = Phantoms()
@@ -100,27 +108,18 @@ class Config(Section):
     """Settings by name. 'plain' and 'psf' always exist. 'keep' lists iterations to save."""
     methods: dict[str, dict[str, Any] | None] = {"gaussian": {}, "nlm": {}, "micronet": {}}
     """Settings by name. 'method' is needed if the name is not the method's. 'model' is a file to use as it is."""
+    defaults: dict[str, Any] = {}
+    """Settings for every entry of 'methods' that takes them, such as 'steps'."""
+    size: str | None = None
+    """Which of 'sizes' to run."""
+    sizes: dict[str, dict[str, Any] | None] = {}
+    """By name: settings that replace the ones above."""
 
     @field_validator("methods", mode="before")
     @classmethod
     def _names_alone(cls, value: object) -> object:
-        names = _listed(value)
+        names = listed(value)
         return {name: {} for name in names} if value is not None and all(isinstance(n, str) for n in names) else value
-
-
-_STANDARD: dict[str, dict[str, Any]] = {
-    "plain": {"method": "osem", "iterations": 7, "psf_mm": 2.5},
-    "psf": {"method": "osem", "iterations": 21, "psf_mm": 4.5},
-}
-
-
-class Entry(BaseModel):
-    """A named method of a study, with every setting filled in."""
-
-    spec: dict[str, Any]
-    keep: list[Annotated[int, Field(ge=1)]] = []
-    model: str | None = None
-    model_uses_mr: bool = False
 
 
 def parse_config(values: dict[str, Any], problems: list[str]) -> Config:
@@ -135,57 +134,19 @@ def parse_config(values: dict[str, Any], problems: list[str]) -> Config:
                 values = {key: value for key, value in values.items() if key != problem["loc"][0]}
 
 
-def _reconstruction(label: str, settings: dict[str, Any]) -> Entry:
-    keep = _listed(settings.pop("keep", None))
-    entry = Entry(spec=make_method(Reconstruction, {"method": label} | settings).spec(), keep=keep)
-    if max(entry.keep, default=0) > entry.spec["iterations"]:
-        raise InputError(f"keep: {max(entry.keep)} is past the last iteration, {entry.spec['iterations']}")
-    return entry
+def merged(base: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    nested = [key for key, value in overrides.items() if isinstance(value, dict) and isinstance(base.get(key), dict)]
+    return base | overrides | {key: merged(base[key], overrides[key]) for key in nested}
 
 
-def _denoiser(label: str, settings: dict[str, Any]) -> Entry:
-    if (path := settings.pop("model", None)) is None:
-        return Entry(spec=make_method(Denoiser, {"method": label} | settings).spec())
-    model = read_model(Path(str(path)))
-    if others := [key for key, value in settings.items() if (key, value) != ("method", model.method.name)]:
-        raise InputError(f"{others[0]}: the model, a {model.method.name}, brings its own settings; remove this one")
-    return Entry(spec=model.method.spec(), model=str(path), model_uses_mr=model.uses_mr)
-
-
-def _entries(
-    section: str,
-    given: dict[str, dict[str, Any] | None],
-    make: Callable[[str, dict[str, Any]], Entry],
-    problems: list[str],
-) -> dict[str, Entry]:
-    entries = {}
-    for label, settings in given.items():
-        try:
-            if not re.fullmatch(NAME, label):
-                raise InputError("a name may have only letters, digits, - and _")
-            entries[label] = make(label, dict(settings or {}))
-        except ValidationError as error:
-            problems += [f"config: {section}.{label}: {line}" for line in describe(error, Entry)]
-        except InputError as error:
-            problems.append(f"config: {section}.{label}: {error}")
-    return entries
-
-
-def method_entries(config: Config, problems: list[str]) -> tuple[dict[str, Entry], dict[str, Entry]]:
-    """The reconstructions and the denoisers."""
-    given = {**_STANDARD, **config.reconstructions}
-    for label, standard in _STANDARD.items():
-        own = config.reconstructions.get(label) or {}
-        same = str(own.get("method", standard["method"])).lower() == standard["method"]
-        given[label] = (standard if same else {"psf_mm": standard["psf_mm"]}) | own
-    reconstructions = _entries("reconstructions", given, _reconstruction, problems)
-    denoisers = _entries("methods", config.methods, _denoiser, problems)
-    for label, entry in denoisers.items():
-        if label.lower() in map(str.lower, given):
-            problems.append(f"config: methods.{label}: a reconstruction has this name too; rename one")
-        for needed in make_method(Denoiser, entry.spec).reconstructions:
-            if needed not in given:
-                problems.append(
-                    f"config: methods.{label}: there is no reconstruction '{needed}'; choose from {', '.join(given)}"
-                )
-    return reconstructions, denoisers
+def sized(values: dict[str, Any], typed: dict[str, Any], problems: list[str]) -> dict[str, Any]:
+    """With the chosen size's settings in place. Those `typed` on the command line still come first."""
+    values = merged(values, typed)
+    sizes, size = values.get("sizes") or {}, values.get("size")
+    if size is None or not isinstance(sizes, dict):
+        return values
+    for name, settings in sizes.items():
+        if str(name).lower() == str(size).lower():
+            return merged(merged(values, settings if isinstance(settings, dict) else {}), typed | {"size": str(name)})
+    problems.append(f"config: size: found {size!r}, but 'sizes' lists {', '.join(map(str, sizes)) or 'none'}")
+    return values

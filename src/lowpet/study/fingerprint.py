@@ -48,6 +48,10 @@ def _parsed(source: Path) -> tuple[str, frozenset[Path]]:
     code = ast.unparse(meaning.visit(ast.parse(source.read_bytes())))
     if (kernels := source.with_suffix(".cu")).is_file():
         code += " ".join(re.sub(r"//.*", "", kernels.read_text("utf-8")).split())
+    if source.with_suffix(".html").is_file():
+        code += "".join(
+            path.read_text("utf-8") for path in sorted(source.parent.iterdir()) if path.suffix in (".html", ".js")
+        )
     return _digest([code]), frozenset(filter(None, map(module_file, meaning.imports)))
 
 

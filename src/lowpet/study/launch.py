@@ -10,6 +10,7 @@ from typing import Any
 from lowpet.atomic import atomic
 from lowpet.device import choose_device
 from lowpet.study.check import CONFIG_FILE, check_study, read_config
+from lowpet.study.config import merged
 from lowpet.study.plan import Plan
 
 PLAN_VARIABLE = "LOWPET_PLAN"
@@ -21,15 +22,18 @@ def _has_gpus(on_cluster: bool) -> bool:
     return shutil.which("nvidia-smi") is not None
 
 
-def plan_for_run(overrides: dict[str, Any], config_files: list[str], local_cores: int | None) -> Plan:
+def plan_for_run(
+    overrides: dict[str, Any], typed: dict[str, Any], config_files: list[str], local_cores: int | None
+) -> Plan:
     """Check the study and freeze its plan where cluster jobs will find it.
 
-    `overrides` is what Snakemake read from --configfile and --config. A config file given there takes the place of
-    config/config.yaml, so nothing of the demo leaks into it. `local_cores` is None on a cluster.
+    `overrides` is what Snakemake read from --configfile and --config, and `typed` the second alone. A config file
+    given there takes the place of config/config.yaml, so nothing of the demo leaks into it.
+    `local_cores` is None on a cluster.
     """
     for path in config_files:
         read_config(Path(path))  # for its checks
-    plan = check_study(_merged({} if config_files else read_config(CONFIG_FILE), overrides))
+    plan = check_study(merged({} if config_files else read_config(CONFIG_FILE), overrides), typed)
     plan.local_cores, on_cluster = local_cores, local_cores is None
     if plan.config.device == "cuda" and not on_cluster:
         choose_device("cuda")
@@ -45,8 +49,3 @@ def plan_for_run(overrides: dict[str, Any], config_files: list[str], local_cores
 
 def frozen_plan() -> Plan:
     return Plan.model_validate_json(Path(os.environ[PLAN_VARIABLE]).read_bytes())
-
-
-def _merged(base: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
-    nested = [key for key, value in overrides.items() if isinstance(value, dict) and isinstance(base.get(key), dict)]
-    return base | overrides | {key: _merged(base[key], overrides[key]) for key in nested}

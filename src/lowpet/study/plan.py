@@ -3,20 +3,24 @@
 import hashlib
 import math
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from lowpet.io.heads import HEADS, head_file
 from lowpet.methods import make_method
 from lowpet.methods._denoiser import Denoiser
 from lowpet.simulate import FULL_COUNTS
-from lowpet.study.config import Config, Entry
+from lowpet.study.config import Config
+from lowpet.study.entries import NOISE_FREE, STANDARD, Entry
 from lowpet.study.quantities import Level
-from lowpet.study.scans import Scan, Split
+from lowpet.study.scans import Scan
 
 # Levels that are not samples. Each has one realisation.
 FULL, FRAMES, REALIGNED, REFERENCE = "full", "frames", "realigned", "reference"
 NO_MR = ".no-mr"  # ends the name of a model that is trained with its MR channels zeroed
+_UNSHOWN = {"scans", "results", "shared", "heads", "sizes", "defaults"}
 _SERVES = math.sqrt(10)  # a model serves scans with up to this factor more or fewer counts than it learned from
 
 
@@ -58,12 +62,20 @@ class Plan(BaseModel):
     def learns_from_scans(self) -> bool:
         return any(scan.split == "train" for scan in self.scans.values())
 
-    def phantoms(self, split: Split) -> list[str]:
+    def phantoms(self, split: str) -> list[str]:
         return [f"phantom-{split}-{number + 1}" for number in range(getattr(self.config.phantoms, split))]
 
-    def teachers(self, split: Split, need_mr: bool) -> list[str]:
+    def head(self, phantom: str) -> int:
+        """Its number in a set of twenty."""
+        _, split, number = phantom.split("-")
+        return HEADS[split][int(number) - 1]
+
+    def head_file(self, phantom: str) -> Path:
+        return head_file(self.config.phantoms.anatomy, self.head(phantom), self.config.heads)
+
+    def teachers(self, split: str, need_mr: bool, level: str | None = None) -> list[str]:
         """The subjects that methods learn from, or stop on."""
-        if not self.learns_from_scans:
+        if not self.learns_from_scans or level == NOISE_FREE:
             return self.phantoms(split)
         return sorted(name for name, scan in self.scans.items() if scan.split == split and (scan.mr or not need_mr))
 
@@ -75,12 +87,20 @@ class Plan(BaseModel):
     def denoised(self) -> list[str]:
         return self.scored + [name for name, scan in self.scans.items() if scan.split is None]
 
+    @cached_property
+    def examples(self) -> list[str]:
+        """The first test phantom and the first test scan."""
+        return self.phantoms("test")[:1] + [name for name in self.scored if name in self.scans][:1]
+
+    def keeps_images(self, subject: str) -> bool:
+        return self.config.images == "all" or subject in self.examples or subject not in self.scored
+
     def has_mr(self, subject: str) -> bool:
         return subject not in self.scans or self.scans[subject].mr is not None
 
     def sampled_levels(self, subject: str) -> list[str]:
         if subject not in self.scans:
-            return self.config.phantoms.counts
+            return self.config.phantoms.counts + [NOISE_FREE] * bool(self.config.phantoms.noise_free_iterations)
         return self.config.measured.levels if self.scans[subject].split else []
 
     def whole_levels(self, subject: str) -> list[str]:
@@ -89,14 +109,16 @@ class Plan(BaseModel):
         framed = [FRAMES, REALIGNED] if self.config.measured.realign_to else [FRAMES]
         return [FULL, *(framed if self.scans[subject].frames else [])]
 
-    def realisations(self, subject: str, level: str) -> range:
+    def realisations(self, subject: str, level: str, count: int | None = None) -> range:
         section = self.config.measured if subject in self.scans else self.config.phantoms
-        return range(1, 1 + (1 if level in (FULL, FRAMES, REALIGNED, REFERENCE) else section.realisations))
+        return range(
+            1, 1 + (1 if level in (FULL, FRAMES, REALIGNED, REFERENCE, NOISE_FREE) else count or section.realisations)
+        )
 
     def counts(self, subject: str, level: str) -> float:
         """Prompts in one image at this level: nominal for a phantom, estimated for a scan."""
         if subject not in self.scans:
-            return FULL_COUNTS if level == REFERENCE else Level.parse(level).counts(FULL_COUNTS)
+            return FULL_COUNTS if level in (REFERENCE, NOISE_FREE) else Level.parse(level).counts(FULL_COUNTS)
         scan = self.scans[subject]
         if level in (FRAMES, REALIGNED):
             return sum(scan.frame_prompts) / (len(scan.frames) if level == FRAMES else 1)
@@ -116,8 +138,10 @@ class Plan(BaseModel):
     def references(self, subject: str) -> list[str]:
         return [self.config.measured.reference] if subject in self.scans else list(self.config.phantoms.references)
 
-    def target(self, subject: str) -> str:
-        return self.config.measured.reference if subject in self.scans else self.config.phantoms.target
+    def target(self, subject: str, label: str | None = None) -> str:
+        if subject in self.scans:
+            return self.config.measured.reference
+        return (self.denoisers[label].target if label else None) or self.config.phantoms.target
 
     def learns(self, label: str) -> bool:
         return self.denoisers[label].model is None and self.methods[label].learns
@@ -127,13 +151,55 @@ class Plan(BaseModel):
         if entry.model:
             return entry.model_uses_mr
         if method.mr == "optional":
-            return self.has_mr(subject) and all(self.teachers(split, True) for split in ("train", "validation"))
+            return self.has_mr(subject) and all(
+                self.teachers(split, True, entry.trained_at) for split in ("train", "validation")
+            )
         return method.mr == "required"
 
-    def labels(self, subject: str) -> list[str]:
+    def methods_at(self, subject: str, level: str) -> list[str]:
         """Every reconstruction and, unless the subject is learned from, every denoiser that its images allow."""
-        usable = [label for label in self.denoisers if self.has_mr(subject) or not self.uses_mr(subject, label)]
-        return [*self.reconstructions, *(usable if subject in self.denoised else [])]
+        made = list(STANDARD if level == NOISE_FREE else self.reconstructions)
+        scored = subject in self.scored and level in self.sampled_levels(subject)
+        return made + [
+            label
+            for label, entry in (self.denoisers.items() if subject in self.denoised else ())
+            if (scored or not entry.sweep)
+            and (entry.levels is None or level in entry.levels)
+            and (self.has_mr(subject) or not self.uses_mr(subject, label))
+            and set(self.methods[label].reconstructions) <= set(made)
+        ]
+
+    def is_trial(self, label: str) -> bool:
+        """Whether one job applies and scores this method on all test subjects, without saving its images."""
+        return label in self.denoisers and (self.config.images == "examples" or bool(self.denoisers[label].sweep))
+
+    def labels(self, subject: str, level: str) -> list[str]:
+        """The methods whose images are saved."""
+        return [
+            label
+            for label in self.methods_at(subject, level)
+            if label in self.reconstructions or (self.keeps_images(subject) and not self.denoisers[label].sweep)
+        ]
+
+    def iterated(self, subject: str, level: str) -> list[str]:
+        """The reconstructions of which some iterations are saved too."""
+        if level in (FRAMES, REALIGNED, NOISE_FREE) or not self.keeps_images(subject):
+            return []
+        return [label for label, entry in self.reconstructions.items() if entry.keep]
+
+    @cached_property
+    def trials(self) -> dict[tuple[str, str], list[str]]:
+        """The subjects of each trial, by level and label."""
+        found: dict[tuple[str, str], list[str]] = {}
+        for subject in self.scored:
+            for level in self.sampled_levels(subject):
+                for label in filter(self.is_trial, self.methods_at(subject, level)):
+                    found.setdefault((level, label), []).append(subject)
+        return found
+
+    @property
+    def training_levels(self) -> list[str]:
+        return self.config.measured.levels if self.learns_from_scans else self.config.phantoms.counts
 
     def training_counts(self, level: str) -> float:
         counts = [self.counts(subject, level) for subject in self.teachers("train", False)]
@@ -146,18 +212,30 @@ class Plan(BaseModel):
         def distance(candidate: str) -> float:
             return abs(math.log(max(self.training_counts(candidate), 1.0) / counts))
 
-        available = self.config.measured.levels if self.learns_from_scans else self.config.phantoms.counts
-        nearest = min(available, key=distance, default=None)
-        if nearest is None or (not self.learns_from_scans and distance(nearest) > math.log(_SERVES)):
+        nearest = min(self.training_levels, key=distance, default=None)
+        if fixed := self.denoisers[label].trained_at or (level == NOISE_FREE and level):
+            nearest = fixed
+        elif nearest is None or (not self.learns_from_scans and distance(nearest) > math.log(_SERVES)):
             nearest = str(Level(3 * 10 ** min(max(round(math.log10(counts / 3)), 5), 8)))
         zeroed = self.methods[label].mr == "optional" and not self.uses_mr(subject, label)
         return ModelName(nearest, label, NO_MR if zeroed else "")
 
+    def design(self) -> dict[str, int]:
+        """How many subjects of each kind the study has."""
+        learns = any(map(self.learns, self.denoisers))
+        counts = {split: len(self.teachers(split, False)) * learns for split in ("train", "validation")}
+        return counts | {
+            "test": len(self.scored),
+            "phantoms": self.config.phantoms.test + sum(counts.values()) * (not self.learns_from_scans),
+            "scans": len(self.scans),
+            "sampled": sum(scan.split is not None for scan in self.scans.values()),
+        }
+
     def resolved_config(self) -> dict[str, Any]:
         """The config with every default filled in, and no path: those can hold a patient's name."""
-        return self.config.model_dump(mode="json", exclude={"scans", "results"}) | {
+        return self.config.model_dump(mode="json", exclude=_UNSHOWN) | {
             "reconstructions": {
                 label: entry.spec | {"keep": entry.keep} for label, entry in self.reconstructions.items()
             },
-            "methods": {label: entry.spec for label, entry in self.denoisers.items()},
+            "methods": {label: entry.spec | entry.options() for label, entry in self.denoisers.items()},
         }

@@ -14,9 +14,19 @@ from lowpet.study.plan import FRAMES, Plan
 
 _HEAD_MM = 260.0
 _START_MB, _START_S = 600, 180  # an interpreter with torch, and compiling kernels on a new node
+_MODEL_MB = 1500  # the largest network, with its maps of one tile
 _SLOW_CORE = 4  # allows for a core this many times slower than the one measured
-_THREADS = {"simulate": 2, "histogram": 4, "frames": 8, "reconstruct": 4, "tune": 4, "train": 8, "denoise": 2}
-_GPU_RULES = ("reconstruct", "frames", "train", "tune", "denoise")
+_THREADS = {
+    "simulate": 2,
+    "histogram": 4,
+    "frames": 8,
+    "reconstruct": 4,
+    "tune": 4,
+    "train": 8,
+    "denoise": 2,
+    "trial": 4,
+}
+_GPU_RULES = ("reconstruct", "frames", "train", "tune", "denoise", "trial")
 
 
 class _Size(NamedTuple):
@@ -34,7 +44,8 @@ class Needs:
     def threads(self, rule: str) -> int:
         """On a small machine, jobs side by side are quicker than threads: each spends seconds starting up."""
         most, cores = _THREADS[rule], self._plan.local_cores
-        return most if cores is None or rule == "train" else max(min(most, cores // 2), 1)
+        networks = sum(self._plan.learns(label) and method.validates for label, method in self._plan.methods.items())
+        return most if cores is None or (rule == "train" and networks < 2) else max(min(most, cores // 2), 1)
 
     def of(self, rule: str) -> dict[str, Callable[..., int]]:
         def mem_mb(wildcards: Any, threads: int, attempt: int) -> int:
@@ -81,11 +92,20 @@ class Needs:
         if rule in ("train", "tune"):
             teachers = plan.teachers("train", False) + plan.teachers("validation", False)
             examples = sum(len(plan.realisations(name, level)) for name in teachers)
-            voxels = spec["patch"] ** 3 * spec["batch"] if spec.get("patch") else image_mb / 4e-6
+            flat = getattr(plan.methods[wildcards.label], "dimensions", 3) == 2
+            whole = image_mb / 4e-6 * (spec["batch"] / MMR.slices if flat else 1)
+            voxels = spec["patch"] ** (3 - flat) * spec["batch"] if spec.get("patch") else whole
             training_s = min(spec.get("steps", 0) * voxels * 2.5e-6, 60 * (spec.get("minutes") or math.inf) * threads)
-            activations_mb = 1e-3 * voxels if rule == "train" else 0
+            activations_mb = _MODEL_MB + 2e-3 * voxels if rule == "train" else 0
             return 20 * examples * image_mb + activations_mb, training_s + examples * image_mb / 3
+        if rule == "report":
+            return _MODEL_MB + 60 * image_mb + sinogram_mb, 60 + 5 * len(plan.scans) + 10 * len(plan.denoisers)
+        if rule == "trial":
+            cases = sum(len(plan.realisations(name, level)) for name in plan.trials[level, wildcards.label])
+            return _MODEL_MB + (40 + 4 * cases / len(plan.trials[level, wildcards.label])) * image_mb, cases * image_mb
+        if rule == "denoise" and "steps" in spec:
+            return _MODEL_MB + (15 + 3 * frames) * image_mb, 5 + frames * image_mb
         if rule in ("score", "figure"):
-            images = len(plan.labels(subject)), len(plan.realisations(subject, level))
+            images = len(plan.labels(subject, level)), len(plan.realisations(subject, level))
             return (sum(images) + 25) * image_mb, math.prod(images) * image_mb / 30
         return 500 + (15 + 3 * frames) * image_mb, 5 + frames * image_mb / 4

@@ -1,0 +1,1 @@
+"""Architectures. Each maps (batch, channels, *space) to (batch, outputs, *space)."""

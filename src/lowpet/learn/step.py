@@ -1,0 +1,67 @@
+"""One stage's optimisers and adversary, and one step of them."""
+
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from lowpet.learn.inference import module_device
+from lowpet.learn.parts import Stage, surprise
+
+
+class Task(Protocol):
+    """The data, and how a network meets them."""
+
+    def identity(self) -> str: ...
+    def batch(self, step: int) -> tuple[Tensor, Tensor]: ...
+    def outputs(self, network: nn.Module, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]: ...
+    def validation_loss(self, network: nn.Module) -> float: ...
+
+
+def quick_products(network: nn.Module) -> torch.autocast:
+    """Multiply in bfloat16 on a processor that has it, which halves training time. Weights and sums stay float32."""
+    native = module_device(network).type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast("cpu", enabled=native)
+
+
+class Stepper:
+    def __init__(self, network: nn.Module, stage: Stage, task: Task) -> None:
+        self._network, self._stage, self._task = network, stage, task
+        self._learner = stage.enter(network) if stage.enter else network
+        self._judge = stage.adversary.build().to(module_device(network)) if stage.adversary else None
+        self._optimisers = [stage.optimiser(part.parameters()) for part in (self._learner, self._judge) if part]
+
+    def state(self) -> list[dict[str, Any]]:
+        return [part.state_dict() for part in (*self._optimisers, self._judge) if part]
+
+    def restore(self, state: list[dict[str, Any]]) -> None:
+        for part, stored in zip((*self._optimisers, self._judge), state, strict=False):
+            assert part is not None
+            part.load_state_dict(stored)
+
+    def __call__(self, inputs: Tensor, target: Tensor, done: float) -> Tensor:
+        """Learn from one batch, with this share of the stage done. Returns the loss, without penalty or adversary."""
+        stage, judge = self._stage, self._judge
+        inputs, target = inputs.to(module_device(self._network)), target.to(module_device(self._network))
+        with quick_products(self._network):
+            output, target = self._task.outputs(self._network.train(), inputs, target)
+        total = loss = stage.loss(output, target)
+        if stage.adversary and judge:
+            with quick_products(judge):
+                real, fake = judge(inputs, target), judge(inputs, output.detach())
+            self._descend(1, judge, surprise(real, 1.0) + surprise(fake, 0.0), done)
+            with quick_products(judge):
+                chance = judge(inputs, output)
+            total = loss + stage.adversary.cost(chance)
+        self._descend(0, self._learner, total, done)
+        return loss.detach()
+
+    def _descend(self, index: int, part: nn.Module, loss: Tensor, done: float) -> None:
+        optimiser, weights = self._optimisers[index], list(part.parameters())
+        optimiser.zero_grad()
+        if self._stage.penalty:
+            loss = loss + self._stage.penalty * torch.stack([each.abs().sum() for each in weights]).sum()
+        loss.backward(inputs=weights)
+        for group in optimiser.param_groups:
+            group["lr"] = self._stage.learning_rate * self._stage.schedule(done)
+        optimiser.step()

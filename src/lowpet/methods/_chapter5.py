@@ -1,0 +1,44 @@
+"""What the 2D networks of the thesis's chapter 5 share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+from pydantic import Field
+
+from lowpet.methods._network import Network
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from lowpet.device import Device
+    from lowpet.learn.parts import Stage
+
+
+class SliceNetwork(Network):
+    """Takes axial slices of PET and T1. Without MR the second is 0."""
+
+    reference = "da Costa-Luis 2021, chapter 5"
+    mr = "optional"
+    dimensions = 2
+    halo = 32
+    weight_penalty: ClassVar[float] = 0.0
+
+    input: str = "plain"
+    """The reconstruction to denoise."""
+    patch: int | None = Field(None, ge=12)
+    batch: int = Field(16, ge=1)
+    learning_rate: float = Field(1e-3, gt=0)
+    """At the peak of the schedule."""
+
+    @property
+    def reconstructions(self) -> tuple[str, ...]:
+        return (self.input,)
+
+    def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
+        return [pets[0], 0 * pets[0] if mr is None else mr]
+
+    def stages(self) -> list[Stage]:
+        from lowpet.learn.parts import Stage, adam, constant, nrmse
+
+        return [Stage(nrmse, adam, self.learning_rate, constant, penalty=self.weight_penalty)]

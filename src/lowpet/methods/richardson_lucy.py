@@ -1,0 +1,34 @@
+"""Richardson-Lucy deconvolution."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from lowpet.methods._denoiser import Inputs, Model
+from lowpet.methods._filter import Filter, Strength
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from lowpet.device import Device
+
+
+class RichardsonLucy(Filter):
+    name = "richardson-lucy"
+    reference = "Richardson 1972; Lucy 1974"
+    mr = "unused"
+    uses_gpu = False
+    strength = Strength("iterations", low=1, high=100, untuned=10, whole=True)
+
+    iterations: int | None = Field(None, ge=1, le=10_000)
+    """The first smooths, and later ones sharpen. Tuned if left out."""
+    fwhm_mm: float = Field(4.5, gt=0, le=30)
+    """Of the Gaussian blur to undo."""
+
+    def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
+        from lowpet.image.richardson_lucy import deconvolved
+
+        assert self.iterations is not None
+        return deconvolved(inputs.pets[0].data, self.fwhm_mm, inputs.pets[0].voxel_mm, self.iterations)

@@ -1,0 +1,31 @@
+"""The two 3D U-nets that the thesis sets against its micro-network."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from lowpet.methods._chapter3 import FourInputs
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class UnetA(FourInputs):
+    name = "unet-a"
+    halo = 16  # it reaches further, but was not trained to use that
+
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """At each layer that halves the size."""
+
+    def build(self) -> nn.Module:
+        from lowpet.learn.networks.unets import strided_unet
+
+        return strided_unet(4, self.dropout)
+
+
+class UnetB(UnetA):
+    name = "unet-b"
+
+    dropout: float = Field(0.2, ge=0, lt=1)

@@ -1,0 +1,76 @@
+"""Putting the page together."""
+
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+import yaml
+from matplotlib import colormaps
+
+from lowpet import __version__
+from lowpet.evaluate import plots
+from lowpet.report import embed, methods, scores
+
+_LIBRARIES = "numpy", "scipy", "numba", "torch", "snakemake"
+_COLOURS = {"image": "inferno", "grey": "gray", "error": "RdBu_r", "bias": "RdBu_r", "deviation": "viridis"}
+
+
+def _levels(metrics: pd.DataFrame, sweeps: pd.DataFrame, entries: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+    """A section for each level of phantoms and of scans: a table for each reference, and graphs for the first."""
+    sections = []
+    for (level, sampling), rows in metrics.groupby(["level", "sampling"], sort=False):
+        by_reference = dict(list(rows.groupby("reference", sort=False)))
+        first = next(iter(by_reference))
+        swept = sweeps[(sweeps.level == level) & (sweeps.sampling == sampling) & (sweeps.reference == first)]
+        sections.append(
+            {
+                "title": f"{'Phantoms' if sampling in ('poisson', 'none') else 'Measured scans'}, {methods.level_name(str(level))}",
+                "tables": {
+                    methods.reference_name(str(kind)): scores.table(part) for kind, part in by_reference.items()
+                },
+                "graphs": list(scores.graphs(by_reference[first], swept, entries)),
+            }
+        )
+    return sections
+
+
+def _tuned(models: dict[str, dict[str, Any]]) -> dict[str, str]:
+    return {name: f"{key} = {value}" for name, model in models.items() for key, value in model["tuned"].items()}
+
+
+def render(
+    config: dict[str, Any],
+    design: dict[str, int],
+    entries: dict[str, dict[str, Any]],
+    metrics: pd.DataFrame | None,
+    sweeps: pd.DataFrame | None,
+    models: dict[str, dict[str, Any]],
+    views: dict[tuple[str, str], dict[str, Any]],
+    scans: dict[str, dict[str, Any]],
+) -> str:
+    """`models` have their `training` record and what was `tuned`. `views` are by subject and level."""
+    sections = []
+    if metrics is not None:
+        sections = _levels(metrics, metrics[:0].assign(sweep="", setting="") if sweeps is None else sweeps, entries)
+    histories = {name: model["training"]["history"] for name, model in models.items() if "history" in model["training"]}
+    text, sources = methods.paragraph(config, design)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["shown"] = lambda value, pattern: "" if value is None else format(value, pattern)
+    return environment.get_template("page.html").render(
+        title=config["title"],
+        size=config["size"],
+        sections=sections,
+        views={f"{subject}, {methods.level_name(level)}": view for (subject, level), view in views.items()},
+        colours={kind: colormaps[name](np.arange(256), bytes=True).ravel().tolist() for kind, name in _COLOURS.items()},
+        curves=embed.of_figure(plots.learning_curves(histories)) if histories else None,
+        tuned=_tuned(models),
+        scans=scans,
+        paragraph=text,
+        sources=sources,
+        settings=yaml.safe_dump(config, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110),
+        versions={"lowpet": __version__} | {name: version(name) for name in _LIBRARIES},
+    )

@@ -1,0 +1,138 @@
+"""The named reconstructions and denoisers of a study, with sweeps expanded and every setting filled in."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
+
+from lowpet.errors import InputError, describe
+from lowpet.io.models import read_model
+from lowpet.methods import make_method, methods_of
+from lowpet.methods._denoiser import Denoiser
+from lowpet.methods._reconstruction import Reconstruction
+from lowpet.study.config import NAME, Config, Reference, listed
+from lowpet.study.quantities import Level
+
+NOISE_FREE = "noise-free"  # a level of phantoms that has no counts
+STANDARD: dict[str, dict[str, Any]] = {
+    "plain": {"method": "osem", "iterations": 7, "psf_mm": 2.5},
+    "psf": {"method": "osem", "iterations": 21, "psf_mm": 4.5},
+}
+_MOST_IN_SWEEP = 500
+
+_Level = Annotated[str, BeforeValidator(lambda v: NOISE_FREE if str(v).lower() == NOISE_FREE else str(Level.parse(v)))]
+_Count = Annotated[int, Field(ge=1, le=1000)]
+
+
+class Options(BaseModel):
+    """What an entry of `methods` can say beyond its method's settings."""
+
+    levels: Annotated[list[_Level], BeforeValidator(listed)] | None = None  # the only ones that it is used at
+    trained_at: _Level | None = None  # in place of the level nearest to each image's counts
+    target: Annotated[Reference, BeforeValidator(lambda value: str(value).lower())] | None = None
+    subjects: _Count | None = None  # it learns from only the first of the training subjects
+    realisations: _Count | None = None  # of each training subject
+    repeat: _Count | None = None  # does nothing but tell retrainings apart; each has its own seed
+
+
+class Entry(Options):
+    spec: dict[str, Any]
+    keep: Annotated[list[Annotated[int, Field(ge=1)]], AfterValidator(lambda kept: sorted(set(kept)))] = []
+    model: str | None = None
+    model_uses_mr: bool = False
+    sweep: str | None = None  # the name in the config, if that entry listed several values
+    swept: dict[str, Any] = {}  # this one's values
+
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(include={*Options.model_fields, "sweep"}, exclude_none=True)
+
+
+def _reconstruction(label: str, settings: dict[str, Any]) -> Iterator[tuple[str, Entry]]:
+    keep = listed(settings.pop("keep", None))
+    entry = Entry(spec=make_method(Reconstruction, {"method": label} | settings).spec(), keep=keep)
+    if max(entry.keep, default=0) > entry.spec["iterations"]:
+        raise InputError(f"keep: {max(entry.keep)} is past the last iteration, {entry.spec['iterations']}")
+    yield label, entry
+
+
+def _denoiser(label: str, settings: dict[str, Any], defaults: dict[str, Any]) -> Entry:
+    options = {key: value for key, value in (defaults | settings).items() if key in Options.model_fields}
+    settings = {key: value for key, value in settings.items() if key not in options}
+    if (path := settings.pop("model", None)) is None:
+        settings = {"method": label} | settings
+        kind = methods_of(Denoiser).get(str(settings["method"]).lower())
+        taken = {key: value for key, value in defaults.items() if kind and key in kind.model_fields}
+        return Entry(spec=make_method(Denoiser, taken | settings).spec(), **options)
+    model = read_model(Path(str(path)))
+    if others := [key for key, value in settings.items() if (key, value) != ("method", model.method.name)]:
+        raise InputError(f"{others[0]}: the model, a {model.method.name}, brings its own settings; remove this one")
+    return Entry(spec=model.method.spec(), model=str(path), model_uses_mr=model.uses_mr, **options)
+
+
+def _swept(label: str, settings: dict[str, Any], defaults: dict[str, Any]) -> Iterator[tuple[str, Entry]]:
+    """One entry, or one for each combination of the values that it lists."""
+    lists = {key: value for key, value in settings.items() if isinstance(value, list) and key != "levels"}
+    if not lists:
+        yield label, _denoiser(label, settings, defaults)
+        return
+    if not 0 < (count := math.prod(map(len, lists.values()))) <= _MOST_IN_SWEEP:
+        raise InputError(f"its lists make {count} combinations; a sweep has 1 to {_MOST_IN_SWEEP}")
+    for values in product(*lists.values()):
+        chosen = dict(zip(lists, values, strict=True))
+        entry = _denoiser(label, settings | chosen, defaults)
+        swept = {key: (entry.spec | entry.options()).get(key, value) for key, value in chosen.items()}
+        parts = [Path(value).stem if key == "model" else str(value) for key, value in swept.items()]
+        if "model" in swept:  # its path can hold a name
+            swept["model"] = Path(swept["model"]).stem
+        name = re.sub(r"[^A-Za-z0-9_-]", "p", "-".join([label, *(part.removesuffix(".0") for part in parts)]))
+        yield name, entry.model_copy(update={"sweep": label, "swept": swept})
+
+
+def _entries(
+    section: str,
+    given: dict[str, dict[str, Any] | None],
+    make: Callable[[str, dict[str, Any]], Iterator[tuple[str, Entry]]],
+    problems: list[str],
+) -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    for label, settings in given.items():
+        try:
+            for name, entry in make(label, dict(settings or {})):
+                if not re.fullmatch(NAME, label) or not re.fullmatch(NAME, name):
+                    raise InputError("a name may have only letters, digits, - and _, and up to 64 of them")
+                if name.lower() in map(str.lower, entries):
+                    raise InputError(f"the name '{name}' comes up twice; rename one, or list each value once")
+                entries[name] = entry
+        except ValidationError as error:
+            problems += [f"config: {section}.{label}: {line}" for line in describe(error, Entry)]
+        except InputError as error:
+            problems.append(f"config: {section}.{label}: {error}")
+    return entries
+
+
+def method_entries(config: Config, problems: list[str]) -> tuple[dict[str, Entry], dict[str, Entry]]:
+    """The reconstructions and the denoisers."""
+    given = {**STANDARD, **config.reconstructions}
+    for label, standard in STANDARD.items():
+        own = config.reconstructions.get(label) or {}
+        name = str(own.get("method", standard["method"])).lower()
+        kind = methods_of(Reconstruction).get(name)
+        psf = {"psf_mm": standard["psf_mm"]} if kind and kind.model_fields["psf_mm"].default else {}
+        given[label] = (standard if name == standard["method"] else psf) | own
+    settable = {*Options.model_fields, *(key for kind in methods_of(Denoiser).values() for key in kind.model_fields)}
+    problems += [f"config: defaults.{key}: no method has this setting" for key in config.defaults.keys() - settable]
+    reconstructions = _entries("reconstructions", given, _reconstruction, problems)
+    denoisers = _entries("methods", config.methods, lambda *entry: _swept(*entry, config.defaults), problems)
+    for label, entry in denoisers.items():
+        if label.lower() in map(str.lower, given):
+            problems.append(f"config: methods.{label}: a reconstruction has this name too; rename one")
+        for needed in make_method(Denoiser, entry.spec).reconstructions:
+            if needed not in given:
+                problems.append(
+                    f"config: methods.{label}: there is no reconstruction '{needed}'; choose from {', '.join(given)}"
+                )
+    return reconstructions, denoisers

@@ -1,0 +1,54 @@
+"""Write the study's HTML page."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from lowpet.atomic import atomic
+from lowpet.io.acquisitions import read_acquisition
+from lowpet.io.images import read_image
+from lowpet.io.models import read_model
+from lowpet.io.outputs import read_table
+from lowpet.report.page import render
+from lowpet.report.scans import scan_summary
+from lowpet.report.viewer import view
+from lowpet.study.job import job
+
+
+def read(path: str | None) -> Any:
+    return path and read_image(Path(path), constant=True)
+
+
+def viewed(files: dict[str, Any]) -> dict[str, Any]:
+    images = ((label, list(map(read, paths))) for label, paths in files["images"])
+    first, regions = read(files["reference"] or files["images"][0][1][0]), read(files["regions"])
+    return view(images, first, bool(files["reference"]), read(files["mr"]), regions and regions.data)
+
+
+def summarised(files: dict[str, Any]) -> dict[str, Any]:
+    scan = read_acquisition(Path(files["counts"]))
+    return scan_summary(read(files["pet"]), read(files["mr"]), scan.mu and scan.mu.volume.moved(scan.geometry.to_ras))
+
+
+def learned(path: str) -> dict[str, Any]:
+    model = read_model(Path(path))
+    strength = getattr(model.method, "strength", None)
+    return {
+        "training": model.training,
+        "tuned": model.method.model_dump(include={strength.setting} if strength else set()),
+    }
+
+
+with job(snakemake) as settings, atomic(Path(snakemake.output[0])) as partial:
+    tables = {name: read_table(Path(path)) for name, path in settings.tables.items()}
+    page = render(
+        json.loads(settings.config),
+        settings.design,
+        settings.entries,
+        tables.get("metrics"),
+        tables.get("sweeps"),
+        {name: learned(path) for name, path in settings.models},
+        {(files["subject"], files["level"]): viewed(files) for files in settings.views},
+        {files["subject"]: summarised(files) for files in settings.scans},
+    )
+    partial.write_text(page, "utf-8")
