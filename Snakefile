@@ -7,6 +7,7 @@ include: "workflow/rules/scans.smk"
 include: "workflow/rules/reconstruct.smk"
 include: "workflow/rules/denoise.smk"
 include: "workflow/rules/evaluate.smk"
+include: "workflow/rules/robustness.smk"
 include: "workflow/rules/report.smk"
 include: "workflow/rules/targets.smk"
 

@@ -2,6 +2,7 @@
 format: 1
 seed: 0
 device: auto # cpu, cuda, or auto for a GPU if there is one
+robustness: true # also score each method with a misleading, misplaced or missing MR
 
 # Measured scans are rows of scans.tsv. Those with a split are sampled like this:
 measured:
@@ -24,6 +25,7 @@ reconstructions:
 
 # `lowpet methods` lists the methods and their settings.
 methods:
+  keepnet: {} # comes trained; the others learn first, so remove them if you do not want to compare
   gaussian: {}
   nlm: {}
   micronet: { steps: 600, minutes: 4 }

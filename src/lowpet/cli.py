@@ -97,9 +97,8 @@ def check(configfile: Path | None, size: str | None) -> None:
         scan = plan.scans.get(name)
         found = f"{scan.split or 'no split'}, about {scan.prompts:.3g} prompts" if scan else "test"
         levels = plan.whole_levels(name) + plan.sampled_levels(name)
-        click.echo(
-            f"{name} ({found}): {', '.join(dict.fromkeys(label for level in levels for label in plan.methods_at(name, level)))} at {', '.join(levels)}"
-        )
+        labels = dict.fromkeys(label for level in levels for label in plan.methods_at(name, level))
+        click.echo(f"{name} ({found}): {', '.join(labels)} at {', '.join(levels)}")
 
 
 @main.command()
@@ -229,9 +228,7 @@ def register(mr: Path, pet: Path, output: Path) -> None:
 @click.argument("pet", type=FILE)
 @click.option("--mr", type=FILE, help="A T1 image on any grid, placed by its affine.")
 @click.option("--register", "align", is_flag=True, help="Align the MR with the PET first.")
-@click.option(
-    "--method", "name", help="See 'lowpet methods'.  [default: the model's; else nlm with --mr, gaussian without]"
-)
+@click.option("--method", "name", help="See 'lowpet methods'.  [default: the model's, or else keepnet]")
 @click.option("--model", "model_file", type=FILE, help="A .safetensors file from a study's models folder.")
 @click.option(
     "--psf-pet", type=FILE, help="The scan's reconstruction with resolution modelling, for methods that take both."
@@ -239,6 +236,7 @@ def register(mr: Path, pet: Path, output: Path) -> None:
 @click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="A setting of the method, such as fwhm_mm=6."
 )
+@click.option("--uncertainty", type=FILE, help="Also write the half-width of each voxel's 90 % interval, as an image.")
 @_device
 @_output
 def denoise(
@@ -249,6 +247,7 @@ def denoise(
     model_file: Path | None,
     psf_pet: Path | None,
     settings: tuple[str, ...],
+    uncertainty: Path | None,
     device: Any,
     output: Path,
 ) -> None:
@@ -256,12 +255,18 @@ def denoise(
     from lowpet import denoising
     from lowpet.device import choose_device
     from lowpet.image.registration import register
-    from lowpet.io.images import read_image, write_image
+    from lowpet.io.images import beside, read_image, write_image
     from lowpet.io.models import read_model
     from lowpet.methods import make_method
     from lowpet.methods._denoiser import Denoiser
 
     _guard(output, pet, mr, psf_pet)
+    if uncertainty:
+        _guard(uncertainty, pet, mr, psf_pet)
+        if beside(uncertainty, "").resolve() == beside(output, "").resolve():
+            raise InputError(
+                f"--uncertainty {uncertainty}: would overwrite the output or its sidecar; choose another name"
+            )
     if align and mr is None:
         raise InputError("--register needs --mr")
     if model_file:
@@ -274,17 +279,19 @@ def denoise(
         spec = {
             key.strip(): _number_or_text(value.strip()) for key, _, value in (text.partition("=") for text in settings)
         }
-        model = make_method(Denoiser, {"method": name or ("nlm" if mr else "gaussian")} | spec).untrained()
+        # A setting that only one of the filters has names that filter.
+        implied = "gaussian" if "fwhm_mm" in spec else "nlm" if spec.keys() & {"omega", "width"} else "keepnet"
+        model = make_method(Denoiser, {"method": name or implied} | spec).untrained()
     pets = [read_image(path, series=True) for path in (pet, psf_pet) if path]
     guide, facts = read_image(mr) if mr else None, {}
     with about(pet):
         if guide and align:
             transform = register(guide, pets[0].mean_frame()).moving_to_fixed
             guide, facts = guide.moved(transform), {"MovingToFixedRAS": transform.tolist()}
-        image = denoising.denoise(
-            pets, guide, model, choose_device(device if model.method.uses_gpu or device == "cuda" else "cpu")
-        )
-    write_image(image.with_facts(**facts), output)
+        given = pets, guide, model, choose_device(device if model.method.uses_gpu or device == "cuda" else "cpu")
+        images = denoising.denoise_with_uncertainty(*given) if uncertainty else [denoising.denoise(*given)]
+    for image, path in zip(images, filter(None, (output, uncertainty)), strict=True):
+        write_image(image.with_facts(**facts), path)
 
 
 @main.command()

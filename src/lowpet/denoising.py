@@ -27,6 +27,18 @@ def denoise(
     They may be 4D. `mr` may be on any grid, and is placed by its affine. With the mask `wanted`, a method may leave
     the other voxels at zero.
     """
+    return _denoised(pets, mr, model, device, wanted, uncertainty=False)[0]
+
+
+def denoise_with_uncertainty(pets: Sequence[Volume], mr: Volume | None, model: Model, device: Device) -> list[Volume]:
+    """`denoise`, and the half-width of each voxel's 90 % interval."""
+    if not model.method.has_uncertainty:
+        raise InputError(f"{model.method.name} gives no uncertainty; keepnet does")
+    image, half_width = _denoised(pets, mr, model, device, None, uncertainty=True)
+    return [image, half_width.with_facts(Uncertainty="half-width of the 90 % interval")]
+
+
+def _check(pets: Sequence[Volume], mr: Volume | None, model: Model) -> None:
     method, pet = model.method, pets[0]
     if any(other.data.shape != pet.data.shape or not other.same_grid(pet) for other in pets):
         raise InputError("the reconstructions are on different grids; give two of the same scan")
@@ -36,22 +48,69 @@ def denoise(
         raise InputError(
             f"this {method.name} was trained only on pairs of reconstructions; give the second with --psf-pet"
         )
-    if model.uses_mr and mr is None:
+    if model.uses_mr and mr is None and method.mr != "either":
         raise InputError(
             f"this {method.name} needs an MR image; give one with --mr, or use a method or model without MR"
         )
     if mr is not None and not model.uses_mr:
         log.warning("this %s does not use the MR image", method.name)
-        mr = None
     prompts = np.mean(pet.facts.get("Prompts", 0))
     if model.counts and prompts and not 1 / _COUNTS_TOLERANCE < prompts / model.counts < _COUNTS_TOLERANCE:
         log.warning("the model learned from scans of %.3g counts, and this one has %.3g", model.counts, prompts)
 
-    out = np.empty((*pet.shape, math.prod(pet.data.shape[3:])), np.float32, "F")
+
+def _working(pet: Volume, model: Model) -> Volume:
+    """Along R, A and S, on the voxels that the model knows."""
+    pet = pet.reoriented()
+    known = not model.voxel_mm or np.allclose(pet.voxel_mm, model.voxel_mm, rtol=_VOXEL_TOLERANCE)
+    return pet if known else rescale(pet, np.array(model.voxel_mm))
+
+
+def _placed(mr: Volume, pet: Volume) -> Volume:
+    indices = np.argwhere(foreground(pet)[::2, ::2, ::2]) * 2
+    places = Volume(mr.data, np.linalg.inv(mr.affine) @ pet.affine).world_mm(indices)
+    covered = ((places > -0.5) & (places < np.array(mr.shape) - 0.5)).all(axis=1).mean() if len(indices) else 1.0
+    if covered < 0.05:
+        raise InputError(
+            "the MR image does not cover the PET's uptake; check that they belong together, or register them"
+        )
+    if covered < 0.8:
+        log.warning("the MR image covers only %.0f %% of the PET's uptake; the rest has no guidance", 100 * covered)
+    return resample_like(mr, pet)
+
+
+def _denoised(
+    pets: Sequence[Volume],
+    mr: Volume | None,
+    model: Model,
+    device: Device,
+    wanted: np.ndarray | None,
+    uncertainty: bool,
+) -> list[Volume]:
+    _check(pets, mr, model)
+    method, pet = model.method, pets[0]
+    guide = _placed(mr, _working(pet.mean_frame(), model)) if mr is not None and model.uses_mr else None
+    outs = [np.empty((*pet.shape, math.prod(pet.data.shape[3:])), np.float32, "F") for _ in range(1 + uncertainty)]
+    fallbacks, used_mr = [], False
     for index, frames in enumerate(zip(*(volume.frames() for volume in pets), strict=True)):
-        out[..., index] = _denoise_frame(frames, mr, model, device, wanted)
+        working, upright = [_working(frame, model) for frame in frames], frames[0].reoriented()
+        inputs = Inputs(
+            tuple(working * (len(method.reconstructions) // len(working))),
+            guide,
+            wanted if working[0].same_grid(pet) else None,
+            pet.voxel_mm,
+        )
+        estimate = method.estimate(inputs, model, device)
+        for out, data in zip(outs, (estimate.image, estimate.half_width), strict=False):
+            assert data is not None
+            out[..., index] = resample_like(working[0].with_data(data), upright).reoriented(pet.affine).data
+        if estimate.fallback:
+            log.warning("%s%s", f"frame {index + 1}: " * (pet.data.ndim == 4), estimate.fallback)
+        fallbacks.append(estimate.fallback)
+        used_mr |= estimate.used_mr
     record = method.spec() | {
-        "uses_mr": model.uses_mr,
+        "uses_mr": used_mr,
+        "fallback": fallbacks,
         "lone_input": len(pets) < len(method.reconstructions),
         "training_subjects": list(model.subjects),
         "training_counts": model.counts,
@@ -60,32 +119,5 @@ def denoise(
         "parameters": model.training.get("parameters"),
         "still_improving": model.training.get("still_improving"),
     }
-    return pet.with_data(out.reshape(pet.data.shape)).with_facts(
-        Denoising=record, DenoisingDevice=method.runs_on(device)
-    )
-
-
-def _denoise_frame(
-    pets: Sequence[Volume], mr: Volume | None, model: Model, device: Device, wanted: np.ndarray | None
-) -> np.ndarray:
-    working = [pet.reoriented() for pet in pets]
-    if model.voxel_mm and not np.allclose(working[0].voxel_mm, model.voxel_mm, rtol=_VOXEL_TOLERANCE):
-        working = [rescale(pet, np.array(model.voxel_mm)) for pet in working]
-    if mr is not None:
-        covered = (
-            resample_like(mr.with_data(np.ones(mr.shape, np.float32)), working[0]).data[foreground(working[0])].mean()
-        )
-        if covered < 0.05:
-            raise InputError(
-                "the MR image does not cover the PET's uptake; check that they belong together, or register them"
-            )
-        if covered < 0.8:
-            log.warning("the MR image covers only %.0f %% of the PET's uptake; the rest has no guidance", 100 * covered)
-        mr = resample_like(mr, working[0])
-    inputs = Inputs(
-        tuple(working * (len(model.method.reconstructions) // len(working))),
-        mr,
-        wanted if working[0].same_grid(pets[0]) else None,
-    )
-    image = working[0].with_data(model.method.apply(inputs, model, device))
-    return resample_like(image, pets[0].reoriented()).reoriented(pets[0].affine).data
+    facts = {"Denoising": record, "DenoisingDevice": method.runs_on(device)}
+    return [pet.with_data(out.reshape(pet.data.shape)).with_facts(**facts) for out in outs]

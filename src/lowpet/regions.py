@@ -10,3 +10,4 @@ class Region(IntEnum):
     BRAIN = 1
     HOT = 2
     COLD = 3
+    MR_ONLY = 4  # a lesion that the MR shows and the uptake does not

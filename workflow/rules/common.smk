@@ -11,7 +11,7 @@ from lowpet.errors import InputError
 from lowpet.io.heads import HEADS, cache_folder, is_address
 from lowpet.methods import all_methods
 from lowpet.study.config import NAME
-from lowpet.study.entries import NOISE_FREE, STANDARD
+from lowpet.study.entries import NOISE_FREE, STANDARD, VARIED
 from lowpet.study.fingerprint import code_fingerprint, module_file
 from lowpet.study.launch import PLAN_VARIABLE, frozen_plan, plan_for_run
 from lowpet.study.plan import FRAMES, FULL, NO_MR, REALIGNED, REFERENCE
@@ -51,7 +51,6 @@ ITERATE_SCORES = OUT + "/scores/{subject}/{level}/{label}.csv"
 FIGURE = OUT + "/figures/{subject}/{level}.png"
 LOG = OUT + "/logs/"
 
-TABLES = {"metrics": False, "sweeps": True}  # whether each holds the sweeps
 GIVEN_MODELS = {entry.model for entry in PLAN.denoisers.values()}
 FRAMED = FRAMES, REALIGNED
 PHANTOM, SCAN = r"phantom-[a-z]+-\d+", f"(?!phantom-){NAME}"

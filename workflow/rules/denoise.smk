@@ -5,16 +5,22 @@ def examples(w):
     """By split: each realisation of each subject that this model learns from."""
     method, entry = PLAN.methods[w.label], PLAN.denoisers[w.label]
     with_mr = method.mr != "unused" and w.variant != NO_MR
+
+    def example(subject, number):
+        if w.level == VARIED:
+            files = varied_files(subject, number)
+            pets, target = [files["pet"]] * len(method.reconstructions), files["truth"]
+        else:
+            files = {name: of_subject(subject, name) for name in ("mr", "regions")}
+            pets = [image(subject, w.level, number, name) for name in method.reconstructions]
+            target = reference_image(subject, PLAN.target(subject, w.label))
+        mr = files["mr"] if with_mr and PLAN.has_mr(subject) else None
+        return {"subject": subject, "pets": pets, "mr": mr, "target": target, "regions": files["regions"]}
+
     return {
         split: [
-            {
-                "subject": subject,
-                "pets": [image(subject, w.level, number, name) for name in method.reconstructions],
-                "mr": of_subject(subject, "mr") if with_mr else None,
-                "target": reference_image(subject, PLAN.target(subject, w.label)),
-                "regions": of_subject(subject, "regions"),
-            }
-            for subject in PLAN.teachers(split, with_mr, w.level)[:subjects]
+            example(subject, number)
+            for subject in PLAN.teachers(split, with_mr and method.mr != "either", w.level)[:subjects]
             for number in PLAN.realisations(subject, w.level, realisations)
         ]
         for split, subjects, realisations in (
@@ -51,6 +57,7 @@ rule train:
         settings=lambda w: settings(
             "fit",
             method=PLAN.denoisers[w.label].spec,
+            files=PLAN.model_fingerprints[w.label] if PLAN.denoisers[w.label].spec.get("weights") != "new" else "",
             seed=PLAN.seed("fit", w.level, w.label, w.variant),
             **examples(w),
         ),
@@ -86,3 +93,10 @@ rule denoise:
         ),
     script:
         "../scripts/denoise.py"
+
+
+use rule denoise as uncertainty with:
+    output:
+        **with_sidecar(DENOISED + ".uncertainty"),
+    log:
+        LOG + "uncertainty/{subject}/{level}/{realisation}/{label}.log",

@@ -41,14 +41,14 @@ def trial_cases(w):
                 for number in PLAN.realisations(subject, w.level)
             ]
         }
-        for subject in PLAN.trials[w.level, w.label]
+        for subject in PLAN.test_subjects[w.level, w.label]
     ]
 
 
 def score_tables(swept):
     """The parts of the table of sweeps, or of the main one."""
     trials = [
-        TRIAL.format(level=level, label=label) for level, label in PLAN.trials if bool(PLAN.denoisers[label].sweep) == swept
+        TRIAL.format(level=level, label=label) for level, label in PLAN.test_subjects if PLAN.is_trial(label) and bool(PLAN.denoisers[label].sweep) == swept
     ]
     cases = [{"subject": subject, "level": level} for subject in PLAN.scored for level in PLAN.sampled_levels(subject)]
     if not swept:

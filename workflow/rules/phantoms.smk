@@ -100,3 +100,39 @@ rule noise_free:
         ),
     script:
         "../scripts/noise_free.py"
+
+
+VARIED_BATCH = 6  # scans in one job, which reads the head once
+VARIED_FILE = SHARED + "/varied/{subject}/{batch}/{place}/{name}.nii.gz"
+
+
+def varied_files(subject, number):
+    batch, place = divmod(number - 1, VARIED_BATCH)
+    names = "pet", "truth", "mr", "regions"
+    return {name: VARIED_FILE.format(subject=subject, batch=batch + 1, place=place + 1, name=name) for name in names}
+
+
+rule varied:
+    input:
+        head_of,
+    output:
+        **{
+            name: expand(VARIED_FILE, name=name, place=range(1, VARIED_BATCH + 1), allow_missing=True)
+            for name in varied_files("", 1)
+        },
+    log:
+        LOG + "varied/{subject}/{batch}.log",
+    wildcard_constraints:
+        subject=PHANTOM,
+    threads: NEEDS.threads("varied")
+    resources:
+        **NEEDS.of("varied"),
+    params:
+        settings=lambda w: settings(
+            "varied",
+            seed=PLAN.seed("varied", w.subject, w.batch),
+            anatomy=ANATOMY,
+            head=None if ANATOMY == "mni152" else PLAN.head(w.subject),
+        ),
+    script:
+        "../scripts/varied.py"

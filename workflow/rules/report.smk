@@ -1,5 +1,6 @@
 # The HTML report.
 
+TABLES = {"metrics": score_tables(swept=False), "sweeps": score_tables(swept=True), "robustness": PROBES}
 MOST_SCANS_SHOWN = 6  # slice by slice, besides the examples; each adds about a megabyte
 
 
@@ -33,7 +34,7 @@ def report_parts():
         + [view_of(subject, REALIGNED if REALIGNED in PLAN.whole_levels(subject) else FULL) for subject in unscored],
         "scans": [summary_of(*case) for case in [*((subject, FULL) for subject in PLAN.scans), *phantom]],
         "models": [[f"{m.label}{m.variant}, {m.level}", MODEL.format(**m._asdict())] for m in models_used()],
-        "tables": {name: f"{OUT}/{name}.csv" for name, swept in TABLES.items() if score_tables(swept)},
+        "tables": {name: f"{OUT}/{name}.csv" for name, parts in TABLES.items() if parts},
     }
 
 

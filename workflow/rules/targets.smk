@@ -12,7 +12,7 @@ def saved_images():
 
 def models_used():
     cases = {(w.subject, w.level, w.label) for w in saved_images() if w.label in PLAN.denoisers}
-    cases |= {(subject, level, label) for (level, label), subjects in PLAN.trials.items() for subject in subjects}
+    cases |= {(subject, level, label) for (level, label), subjects in PLAN.test_subjects.items() for subject in subjects}
     return sorted({PLAN.model(*case) for case in cases if PLAN.learns(case[2])})
 
 
@@ -23,13 +23,13 @@ def final_targets():
     otherwise count the stale files made from the old one as done.
     """
     targets = {OUT + "/settings.json", OUT + "/report.html", *files_in(report_parts())}
-    for name, swept in TABLES.items():
-        if parts := score_tables(swept):
-            targets |= {f"{OUT}/{name}.csv", *parts}
+    targets |= {part for parts in TABLES.values() for part in parts}
     for w in saved_images():
         targets.add(image(w.subject, w.level, w.realisation, w.label))
         if w.label in PLAN.iterated(w.subject, w.level):
             targets.add(image(w.subject, w.level, w.realisation, w.label, ".iterates.nii.gz"))
+        if w.label in PLAN.denoisers and PLAN.denoisers[w.label].uncertainty:
+            targets.add(image(w.subject, w.level, w.realisation, w.label, ".uncertainty.nii.gz"))
     for subject in PLAN.denoised:
         for level in set(PLAN.whole_levels(subject) + PLAN.sampled_levels(subject)) - {FRAMES}:
             targets |= set(files_in(figure_inputs(SimpleNamespace(subject=subject, level=level))))

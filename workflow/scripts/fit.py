@@ -13,6 +13,7 @@ from lowpet.io.images import read_image
 from lowpet.io.models import write_model
 from lowpet.methods import make_method
 from lowpet.methods._denoiser import Denoiser, Example, Inputs
+from lowpet.study.entries import NOISE_FREE, VARIED
 from lowpet.study.job import job, job_device
 
 
@@ -22,13 +23,20 @@ def read(path: str) -> Volume:
 
 
 @cache
+def labels(path: str) -> np.ndarray:
+    return read_image(Path(path)).data.astype(np.uint8)
+
+
+@cache
 def brain(path: str) -> np.ndarray:
-    return scored_brain(read(path).data)
+    return scored_brain(labels(path))
 
 
 def example(files: dict[str, Any]) -> Example:
     inputs = Inputs(tuple(map(read, files["pets"])), read(files["mr"]) if files["mr"] else None)
-    return Example(files["subject"], inputs, read(files["target"]).data, brain(files["regions"]))
+    return Example(
+        files["subject"], inputs, read(files["target"]).data, brain(files["regions"]), labels(files["regions"])
+    )
 
 
 with job(snakemake) as settings:
@@ -37,5 +45,5 @@ with job(snakemake) as settings:
     checkpoint = path.with_suffix(".checkpoint")  # not an output, or Snakemake would delete it when a job is cut off
     model = method.fit(train, validation, settings.seed, job_device(snakemake), checkpoint)
     counts = float(np.mean([each.inputs.pets[0].facts.get("Prompts", 0) for each in train]))
-    write_model(replace(model, counts=counts or None), path)
+    write_model(replace(model, counts=None if snakemake.wildcards.level in (NOISE_FREE, VARIED) else counts), path)
     checkpoint.unlink(missing_ok=True)

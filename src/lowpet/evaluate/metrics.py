@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from lowpet.evaluate.lesions import LESION_SCORES, HotLesions
 from lowpet.image.gaussian import blur, gaussian_taps, smooth
 from lowpet.image.masks import bounding_box, grow
 from lowpet.image.volume import Volume
@@ -53,6 +54,7 @@ class Scorer:
             name: (np.flatnonzero(mask), np.flatnonzero(grow(mask, _GROWTH_VOXELS)))
             for name, mask in region_masks(regions[self._box]).items()
         }
+        self._hot = HotLesions(self._reference, regions[self._box]) if "hot lesions" in self._masks else None
         self.wanted = np.zeros(regions.shape, bool)  # the voxels that it reads
         self.wanted[self._box] = True
 
@@ -60,17 +62,16 @@ class Scorer:
         """A row for each region."""
         truth = self._reference.data.ravel().astype(float)
         errors, squares, similarity, changes, seen = np.zeros((5, truth.size))
-        count = 0
-        for whole in realisations:
-            image = np.ascontiguousarray(whole[self._box])
+        images = [np.ascontiguousarray(whole[self._box]) for whole in realisations]
+        count = len(images)
+        for index, image in enumerate(images):
             errors += (error := image.ravel() - truth)
             squares += error**2
             similarity += ssim_map(image, self._reference, self._span).ravel()
             if inputs:
-                before, after = blur(np.stack([inputs[count][self._box], image]), BLUR_MM, self._voxel_mm)
+                before, after = blur(np.stack([inputs[index][self._box], image]), BLUR_MM, self._voxel_mm)
                 changes += (after - before).ravel() ** 2
                 seen += before.ravel() ** 2
-            count += 1
         rows = []
         for name, (mask, grown) in self._masks.items():
             energy = np.sum(truth[grown] ** 2)
@@ -87,5 +88,6 @@ class Scorer:
                     "recovery_percent": 100 * (1 + errors[mask].mean() / count / truth[mask].mean()),
                     "consistency_percent": 100 * np.sqrt(changes[grown].sum() / seen[grown].sum()) if inputs else None,
                 }
+                | (self._hot(images) if self._hot and name == "hot lesions" else dict.fromkeys(LESION_SCORES))
             )
         return pd.DataFrame(rows)

@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-SCORES = ["bias_percent", "std_percent", "nrmse_percent", "mssim", "recovery_percent", "consistency_percent"]
-
 
 def half_interval(values: pd.Series) -> float:
     """Half of the 95 % confidence interval of the mean, by Student's t; NaN for a single value."""
@@ -21,7 +19,7 @@ def ranked(rows: pd.DataFrame) -> pd.DataFrame:
     """
     plain = rows[rows.method == "plain"].set_index(["subject", "region"]).nrmse_percent
     before = plain.reindex(pd.MultiIndex.from_frame(rows[["subject", "region"]])).to_numpy()
-    scores = [name for name in SCORES if name in rows] + ["fall_percent"]
+    scores = [name for name in rows if name.endswith(("_percent", "_auc", "mssim"))] + ["fall_percent"]
     wide = rows.assign(fall_percent=100 * (1 - rows.nrmse_percent / before))
     wide = wide.pivot(index=["method", "subject"], columns="region", values=scores).astype(float)
     table = wide.groupby("method").agg([("mean", "mean"), ("half", half_interval)])

@@ -21,7 +21,7 @@ from lowpet.tensors import keep_freed_memory
 
 log = logging.getLogger(__name__)
 
-_CHECKS, _MOST_STEPS_UNCHECKED = 10, 500
+_CHECKS, _MOST_CHECKS, _STEPS_UNCHECKED = 10, 200, 1000  # long runs validate more often than short ones
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ def train_network(
         network.load_state_dict(state["network"])
         log.info("resuming at step %d", state["history"][-1]["step"])
     history = state["history"]
-    every = min(max(budget.steps // _CHECKS, 1), _MOST_STEPS_UNCHECKED)
+    every = min(max(budget.steps // _CHECKS, 1), max(budget.steps // _MOST_CHECKS, _STEPS_UNCHECKED))
+    every = min(every, budget.patience or every)
     began, limit_s = time.monotonic() - state["seconds"], 60 * (budget.minutes or math.inf)
     ends = [round(budget.steps * part / sum(s.share for s in stages)) for part in accumulate(s.share for s in stages)]
 

@@ -24,6 +24,7 @@ class Inputs:
     pets: tuple[Volume, ...]  # one for each of the method's `reconstructions`
     mr: Volume | None = None
     wanted: np.ndarray | None = None  # if given, the only voxels at which the output need be right
+    source_voxel_mm: np.ndarray | None = None  # of the PET, before it was put on this grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,15 @@ class Example:
     inputs: Inputs
     target: np.ndarray
     brain: np.ndarray
+    regions: np.ndarray | None = None  # Region
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    image: np.ndarray
+    half_width: np.ndarray | None = None  # of the interval that holds the truth nine times in ten
+    fallback: str | None = None  # why the method did something safer than usual, and what
+    used_mr: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +60,9 @@ class Model:
 
 
 class Denoiser(Method):
-    mr: ClassVar[Literal["unused", "optional", "required"]]
+    mr: ClassVar[Literal["unused", "optional", "either", "required"]]  # one model serves "either" case
+    shipped: ClassVar[Path | None] = None  # a model that comes with lowpet
+    has_uncertainty: ClassVar[bool] = False
     validates: ClassVar[bool] = False  # whether `fit` needs validation subjects
 
     @property
@@ -76,3 +88,7 @@ class Denoiser(Method):
     @abstractmethod
     def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
         """The denoised image, in the units of the inputs."""
+
+    def estimate(self, inputs: Inputs, model: Model, device: Device) -> Estimate:
+        """`apply`, with what else the method can say."""
+        return Estimate(self.apply(inputs, model, device), used_mr=inputs.mr is not None)

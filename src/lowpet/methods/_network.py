@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field
 
-from lowpet.methods._denoiser import Denoiser, Example, Inputs, Model
+from lowpet.methods._denoiser import Example, Inputs, Model
+from lowpet.methods._trained import Trained
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,31 +22,18 @@ if TYPE_CHECKING:
     from lowpet.learn.parts import Stage
 
 
-class Network(Denoiser):
+class Network(Trained):
     """PET images and the target are divided by one scale for each volume, and the output is multiplied by it."""
 
-    validates = True
     halo: ClassVar[int]  # how many voxels away an input can still change the output
     dimensions: ClassVar[Literal[2, 3]] = 3
 
-    steps: int = Field(1000, ge=1)
-    """Training steps. The learning rate's schedule spans them."""
-    minutes: float | None = Field(None, gt=0)
-    """Stop after this much training time, even if steps remain."""
-    patience: int | None = Field(None, ge=1)
-    """End a stage after this many steps without a better validation loss."""
     schedule: Literal["cosine", "published"] = "cosine"
     """Of the learning rate in each stage: a warm-up and a fall to zero, or what the network's authors used."""
     patch: int | None = Field(32, ge=12)
     """Edge of the training patches, in voxels; null trains on whole slices, or on one whole volume at a time."""
     batch: int = Field(4, ge=1)
     """Patches or slices in each step."""
-    conserve_mm: float = Field(20.0, ge=0, le=200)
-    """The output keeps the input's activity over regions of this FWHM; 0 leaves it as the network gives it."""
-
-    @abstractmethod
-    def build(self) -> nn.Module:
-        """With fresh weights. It maps (batch, channels, *space) to (batch, 1, *space)."""
 
     @abstractmethod
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
@@ -66,19 +54,6 @@ class Network(Denoiser):
     def variants(self, inputs: Inputs) -> list[tuple[float, Inputs]]:
         """The forms in which an example is shown in training, each with its share. The first is the usual one."""
         return [(1.0, inputs)]
-
-    @property
-    def learns(self) -> bool:
-        return True
-
-    def runs_on(self, device: Device) -> str:
-        return device.card
-
-    def parameter_count(self) -> int:
-        import torch
-
-        with torch.device("meta"):
-            return sum(weights.numel() for weights in self.build().parameters())
 
     def prepared(self, inputs: Inputs, device: Device) -> tuple[np.ndarray, float]:
         """Stacked channels, and the scale: the first PET's standard deviation in the head.
@@ -101,7 +76,6 @@ class Network(Denoiser):
 
         from lowpet.learn.data import Pair, Patches
         from lowpet.learn.parts import warm_cosine
-        from lowpet.learn.training import Budget, train_network
 
         def pair(example: Example, inputs: Inputs, share: float) -> Pair:
             channels, scale = self.prepared(inputs, device)
@@ -115,39 +89,22 @@ class Network(Denoiser):
         ]
         checks = [pair(example, example.inputs, 1.0) for example in validation]
         torch.manual_seed(seed)
-        network, voxel_mm = self.build(), train[0].inputs.pets[0].voxel_mm
-        self.adapt(network, pairs, voxel_mm)
+        network = self.build()
+        self.adapt(network, pairs, train[0].inputs.pets[0].voxel_mm)
         stages = [
             replace(stage, schedule=warm_cosine) if self.schedule == "cosine" else stage for stage in self.stages()
         ]
         data = Patches(pairs, checks, self.patch, self.batch, self.reach(), seed)
-        budget, recipe = Budget(self.steps, self.minutes, self.patience), self.model_dump_json(exclude={"minutes"})
-        record = train_network(network.to(device.networks), stages, data, budget, checkpoint, recipe)
-        return Model(
-            method=self,
-            uses_mr=train[0].inputs.mr is not None,
-            weights={name: values.cpu().contiguous().numpy() for name, values in network.state_dict().items()},
-            subjects=tuple(sorted({example.subject for example in train + validation})),
-            voxel_mm=tuple(voxel_mm.round(5).tolist()),
-            training=record | {"device": device.card, "parameters": self.parameter_count(), "images": len(train)},
-        )
+        return self.trained(network, stages, data, train, validation, device, checkpoint)
 
     def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
         import numpy as np
         import torch
 
-        from lowpet.errors import InputError
         from lowpet.image.gaussian import blur, conserved
         from lowpet.image.masks import bounding_box
         from lowpet.learn.inference import predict
 
-        with torch.device("meta"):
-            network = self.build()
-        try:
-            weights = {name: torch.from_numpy(np.require(values, None, "W")) for name, values in model.weights.items()}
-            network.load_state_dict(weights, assign=True)
-        except RuntimeError:
-            raise InputError(f"the model's weights do not fit a {self.name} with its settings; it is damaged") from None
         # Far from any activity, such as outside the reconstructed circle, the answer is zero and not the net's bias.
         pet = inputs.pets[0]
         near = blur(pet.data != 0, 4.0, 1.0) > 0
@@ -158,7 +115,7 @@ class Network(Denoiser):
             if inputs.wanted is not None and not self.conserve_mm:
                 wanted = bounding_box(inputs.wanted)
                 box = wanted if self.dimensions == 3 else (*box[:2], wanted[2])
-            image = predict(network.to(device.networks), torch.from_numpy(channels), self.reach(), box)[0]
+            image = predict(self.loaded(model).to(device.networks), torch.from_numpy(channels), self.reach(), box)[0]
             out = image.clamp_(min=0).numpy() * np.float32(scale)
             # On heads unlike those that it learned from, a network can lose a tenth of the activity.
             if self.conserve_mm:

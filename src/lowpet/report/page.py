@@ -17,19 +17,25 @@ _LIBRARIES = "numpy", "scipy", "numba", "torch", "snakemake"
 _COLOURS = {"image": "inferno", "grey": "gray", "error": "RdBu_r", "bias": "RdBu_r", "deviation": "viridis"}
 
 
-def _levels(metrics: pd.DataFrame, sweeps: pd.DataFrame, entries: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+def _levels(tables: dict[str, pd.DataFrame], entries: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
     """A section for each level of phantoms and of scans: a table for each reference, and graphs for the first."""
-    sections = []
+    metrics, sections = tables["metrics"], []
+    sweeps = tables.get("sweeps", metrics[:0].assign(sweep="", setting=""))
+    probes = tables.get("robustness", metrics[:0].assign(condition=""))
     for (level, sampling), rows in metrics.groupby(["level", "sampling"], sort=False):
         by_reference = dict(list(rows.groupby("reference", sort=False)))
         first = next(iter(by_reference))
         swept = sweeps[(sweeps.level == level) & (sweeps.sampling == sampling) & (sweeps.reference == first)]
+        probed = probes[(probes.level == level) & (probes.sampling == sampling)]
+        probed = probed.assign(method=probed.method + (", " + probed.condition).replace(", as given", ""))
+        kind = "Phantoms" if sampling in ("poisson", "none") else "Measured scans"
         sections.append(
             {
-                "title": f"{'Phantoms' if sampling in ('poisson', 'none') else 'Measured scans'}, {methods.level_name(str(level))}",
+                "title": f"{kind}, {methods.level_name(str(level))}",
                 "tables": {
                     methods.reference_name(str(kind)): scores.table(part) for kind, part in by_reference.items()
                 },
+                "robustness": scores.table(probed) if len(probed) else None,
                 "graphs": list(scores.graphs(by_reference[first], swept, entries)),
             }
         )
@@ -44,16 +50,12 @@ def render(
     config: dict[str, Any],
     design: dict[str, int],
     entries: dict[str, dict[str, Any]],
-    metrics: pd.DataFrame | None,
-    sweeps: pd.DataFrame | None,
+    tables: dict[str, pd.DataFrame],
     models: dict[str, dict[str, Any]],
     views: dict[tuple[str, str], dict[str, Any]],
     scans: dict[str, dict[str, Any]],
 ) -> str:
     """`models` have their `training` record and what was `tuned`. `views` are by subject and level."""
-    sections = []
-    if metrics is not None:
-        sections = _levels(metrics, metrics[:0].assign(sweep="", setting="") if sweeps is None else sweeps, entries)
     histories = {name: model["training"]["history"] for name, model in models.items() if "history" in model["training"]}
     text, sources = methods.paragraph(config, design)
     environment = jinja2.Environment(
@@ -63,7 +65,7 @@ def render(
     return environment.get_template("page.html").render(
         title=config["title"],
         size=config["size"],
-        sections=sections,
+        sections=_levels(tables, entries) if tables else [],
         views={f"{subject}, {methods.level_name(level)}": view for (subject, level), view in views.items()},
         colours={kind: colormaps[name](np.arange(256), bytes=True).ravel().tolist() for kind, name in _COLOURS.items()},
         curves=embed.of_figure(plots.learning_curves(histories)) if histories else None,

@@ -16,7 +16,12 @@ _COLUMNS = [  # score, region, heading, decimals
     ("fall_percent", "brain", "Fall from plain (%)", 0),
     ("nrmse_percent", "hot lesions", "Hot NRMSE (%)", 1),
     ("nrmse_percent", "cold lesions", "Cold NRMSE (%)", 1),
-    ("recovery_percent", "hot lesions", "Hot recovery (%)", 0),
+    ("recovery_small_percent", "hot lesions", "Recovery under 10 mm (%)", 0),
+    ("recovery_large_percent", "hot lesions", "Recovery from 10 mm (%)", 0),
+    ("detection_auc", "hot lesions", "Detection AUC", 3),
+    ("mr_lesion_percent", "brain", "Change by an MR-only lesion (%)", 1),
+    ("coverage_percent", "brain", "Brain in interval (%)", 0),
+    ("coverage_percent", "hot lesions", "Hot in interval (%)", 0),
     ("mssim", "brain", "Brain MSSIM", 3),
     ("mssim", "hot lesions", "Hot MSSIM", 3),
     ("consistency_percent", "brain", "Consistency error (%)", 1),
@@ -37,14 +42,17 @@ def table(rows: pd.DataFrame) -> dict[str, Any]:
             for score, region, _, decimals in columns
         ]
         about = first.loc[method]
-        counts = [f"{value:,.0f}" if pd.notna(value) else "" for value in (about.parameters, about.training_steps)]
+        counts = [
+            f"{value:,.0f}" if pd.notna(value) else ""
+            for value in (about.get("parameters"), about.get("training_steps"))
+        ]
         subjects = rows.subject[rows.method == method].nunique()
         lines.append(
             {
                 "method": method,
                 "cells": cells,
                 "counts": [*counts, subjects],
-                "improving": about.still_improving is True or about.still_improving is np.True_,
+                "improving": str(about.get("still_improving")) == "True",
             }
         )
     return {"headings": [each[2] for each in columns], "lines": lines}

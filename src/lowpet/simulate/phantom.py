@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
 
 from lowpet.errors import InputError
 from lowpet.image.gaussian import SIGMA_PER_FWHM, smooth
@@ -15,6 +14,7 @@ from lowpet.physics.scanner import MMR, MMR_VOXEL_MM, Scanner
 from lowpet.regions import Region
 from lowpet.simulate import Tracer
 from lowpet.simulate.anatomy import BRAIN_TISSUES, Tissue
+from lowpet.simulate.lesions import Lesion, deep_voxels
 
 WHITE_MATTER_BQ_PER_ML = 5000.0
 
@@ -49,31 +49,35 @@ class Phantom:
     regions: Volume  # Region
 
 
-def make_phantom(
-    labels: Volume,
-    rng: np.random.Generator,
-    hot_lesions: int = 6,
-    cold_lesions: int = 2,
-    tracer: Tracer = "fdg",
-    scanner: Scanner = MMR,
-) -> Phantom:
-    """On the smallest scanner grid that holds the head, which lies head first and supine."""
-    labels = labels.reoriented()
+def tissue_table(tracer: Tracer) -> np.ndarray:
+    """A row for each Tissue: uptake, T1 and mu."""
+    return np.array([(_UPTAKE[tracer].get(tissue, 0), *_TISSUES.get(tissue, _SOFT)) for tissue in Tissue], np.float32)
+
+
+def grid_for(labels: Volume, scanner: Scanner = MMR) -> Volume:
+    """Zeros on the smallest scanner grid that holds the head, which lies head first and supine."""
     to_ras = scanner_to_ras("HFS")
     head_mm = labels.moved(np.linalg.inv(to_ras)).world_mm(np.argwhere(labels.data[::2, ::2, ::2]) * 2)
     geometry = Geometry.around(scanner, head_mm[:, :2], MMR_VOXEL_MM, to_ras)
-    blank = geometry.volume(np.zeros(geometry.grid.shape, np.float32), labels.facts)
+    return geometry.volume(np.zeros(geometry.grid.shape, np.float32), labels.facts)
+
+
+def textured(image: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    noise = smooth(rng.random(image.shape, np.float32), 1 / SIGMA_PER_FWHM, 1.0)
+    return np.asarray(image * np.maximum(1 + strength * (2 * noise - 1), 0))
+
+
+def make_phantom(
+    labels: Volume, rng: np.random.Generator, hot_lesions: int = 6, cold_lesions: int = 2, tracer: Tracer = "fdg"
+) -> Phantom:
+    labels = labels.reoriented()
+    blank = grid_for(labels)
 
     def on_grid(fine: np.ndarray) -> np.ndarray:
         return resample(labels.with_data(fine), blank.shape, blank.affine).data
 
-    def textured(image: np.ndarray, strength: float) -> np.ndarray:
-        noise = smooth(rng.random(image.shape, np.float32), 1 / SIGMA_PER_FWHM, 1.0)
-        return np.asarray(image * np.maximum(1 + strength * (2 * noise - 1), 0))
-
-    table = np.array([(_UPTAKE[tracer].get(tissue, 0), *_TISSUES.get(tissue, _SOFT)) for tissue in Tissue], np.float32)
-    uptake, t1, mu = (on_grid(column[labels.data]) for column in table.T)
-    uptake, t1 = textured(uptake, 1.5), textured(t1, 1.0)
+    uptake, t1, mu = (on_grid(column[labels.data]) for column in tissue_table(tracer).T)
+    uptake, t1 = textured(uptake, 1.5, rng), textured(t1, 1.0, rng)
     regions = np.where(on_grid(np.isin(labels.data, BRAIN_TISSUES)) > 0.5, Region.BRAIN, Region.OUTSIDE)
     regions = regions.astype(np.uint8)
     _add_lesions(blank.with_data(uptake), regions, [Region.HOT] * hot_lesions + [Region.COLD] * cold_lesions, rng)
@@ -88,20 +92,13 @@ def make_phantom(
 def _add_lesions(uptake: Volume, regions: np.ndarray, kinds: list[Region], rng: np.random.Generator) -> None:
     """Spheres inside the brain and clear of each other, painted into `uptake` and `regions`."""
     voxel_mm = uptake.voxel_mm
-    free = np.argwhere(smooth(regions == Region.BRAIN, 12.0, voxel_mm) > 0.9)
+    free = deep_voxels(regions == Region.BRAIN, voxel_mm)
     for number, kind in enumerate(kinds):
         if len(free) == 0:
             raise InputError(f"the brain has room for only {number} of {len(kinds)} lesions; ask for fewer")
         centre = rng.choice(free) + rng.uniform(-0.5, 0.5, 3)
         radius_mm, blur_mm = rng.uniform(*_LESION_DIAMETER_MM) / 2, rng.uniform(*_LESION_BLUR_MM)
-        reach = (radius_mm + 5) / voxel_mm
-        box = tuple(
-            slice(max(int(c - r), 0), min(int(c + r) + 2, n))
-            for c, r, n in zip(centre, reach, uptake.shape, strict=True)
-        )
-        distance_mm = np.linalg.norm((np.moveaxis(np.mgrid[box], 0, -1) - centre) * voxel_mm, axis=-1)
-        edge_mm = np.sqrt((SIGMA_PER_FWHM * blur_mm) ** 2 + voxel_mm.mean() ** 2 / 12)  # with the voxel's own width
-        share = ndtr((radius_mm - distance_mm) / edge_mm)
-        uptake.data[box] += share * (rng.uniform(*_LESION_UPTAKE[kind]) - uptake.data[box])
-        regions[box][distance_mm <= radius_mm] = kind
+        lesion = Lesion.around(uptake, centre, radius_mm, blur_mm)
+        lesion.paint(uptake.data, rng.uniform(*_LESION_UPTAKE[kind]))
+        regions[lesion.box][lesion.inside] = kind
         free = free[np.linalg.norm((free - centre) * voxel_mm, axis=1) > radius_mm + _LESION_DIAMETER_MM[1] / 2 + 6]

@@ -62,7 +62,12 @@ def count_shares(counts: float, reduce: Literal["time", "dose"]) -> tuple[float,
 
 
 def expected_scan(
-    pet: Volume, mu: Volume, counts: float, reduce: Literal["time", "dose"] = "time", scanner: Scanner = MMR
+    pet: Volume,
+    mu: Volume,
+    counts: float,
+    reduce: Literal["time", "dose"] = "time",
+    blur_mm: float = BLUR_MM,
+    scanner: Scanner = MMR,
 ) -> Acquisition:
     """The noise-free scan of a phantom on a scanner grid, with `counts` prompts in the whole sinogram."""
     geometry = Geometry.of(pet, scanner)
@@ -74,7 +79,7 @@ def expected_scan(
     trues_share, scatter_share, randoms_share = count_shares(counts, reduce)
 
     unit = Acquisition(geometry, np.empty(0), 1.0, norm, norm.crystal, mu_map)
-    expected = unit.model(BLUR_MM).forward(as_tensor(activity))
+    expected = unit.model(blur_mm).forward(as_tensor(activity))
     scale = trues_share * counts / float(expected.numpy().sum(dtype=float))  # torch's sum depends on the threads
     singles = norm.crystal * np.float32(np.sqrt(randoms_share * counts / slab_pair_sums(norm.crystal, scanner).sum()))
     scatter = Scatter.simulated(scanner, SingleScatter(scanner, mu_map.volume), Volume(activity, grid.affine))

@@ -11,8 +11,8 @@ import yaml
 from lowpet.errors import InputError, about
 from lowpet.io.heads import HEADS, is_address
 from lowpet.study.config import parse_config, sized
-from lowpet.study.entries import NOISE_FREE, method_entries
-from lowpet.study.fingerprint import file_fingerprint
+from lowpet.study.entries import NOISE_FREE, VARIED, method_entries
+from lowpet.study.fingerprint import file_fingerprint, shipped_fingerprint
 from lowpet.study.plan import MeasuredSubject, Plan
 from lowpet.study.quantities import Level
 from lowpet.study.scans import Scan, read_scans
@@ -125,7 +125,7 @@ def _anatomy_problems(plan: Plan) -> Iterator[str]:
     phantoms, source = plan.config.phantoms, plan.config.heads
     if phantoms.anatomy == "mni152":
         if source:
-            yield "config: heads: is not used by phantoms.anatomy 'mni152'; choose 'synthseg' or 'brainweb', or remove it"
+            yield "config: heads: phantoms.anatomy 'mni152' needs none; choose 'synthseg' or 'brainweb', or remove it"
         return
     too_many = [split for split, heads in HEADS.items() if getattr(phantoms, split) > len(heads)]
     for split in too_many:
@@ -141,11 +141,13 @@ def _entry_problems(plan: Plan) -> Iterator[str]:
     known = [*phantoms.counts, *[NOISE_FREE] * bool(phantoms.noise_free_iterations), *plan.config.measured.levels]
     for label, entry in plan.denoisers.items():
         where = f"config: methods.{entry.sweep or label}"
+        if entry.uncertainty and not plan.methods[label].has_uncertainty:
+            yield f"{where}: uncertainty: {entry.spec['method']} gives none; keepnet does"
         if entry.levels is not None and not set(entry.levels) & set(known):
             yield f"{where}: levels: the study has none of {entry.levels}; choose from {', '.join(known)}"
-        if entry.trained_at and entry.trained_at not in known:
+        if entry.trained_at not in (None, VARIED, *known):
             yield f"{where}: trained_at: the study has no level {entry.trained_at}; choose from {', '.join(known)}"
-        elif entry.trained_at and entry.trained_at != NOISE_FREE and entry.trained_at not in plan.training_levels:
+        elif entry.trained_at not in (None, VARIED, NOISE_FREE, *plan.training_levels):
             yield f"{where}: trained_at: the training subjects have no level {entry.trained_at}"
         if (entry.subjects or 0) > (count := len(plan.teachers("train", False, entry.trained_at))):
             yield f"{where}: subjects: is {entry.subjects}, but the study has {count} to train on"
@@ -169,7 +171,8 @@ def check_study(values: dict[str, Any], typed: dict[str, Any] | None = None) -> 
         denoisers=denoisers,
         scans={scan.subject: found for scan in listed if (found := _inspect(scan, problems))},
         model_fingerprints={
-            label: file_fingerprint([Path(entry.model)]) for label, entry in denoisers.items() if entry.model
+            label: file_fingerprint([Path(entry.model)]) if entry.model else shipped_fingerprint(entry.spec["method"])
+            for label, entry in denoisers.items()
         },
     )
     if settled:  # otherwise these could be mere consequences

@@ -61,6 +61,8 @@ class Phantoms(Section):
     """What methods learn to give: the phantom, or the plain reconstruction of 300M counts."""
     references: Annotated[list[Reference], BeforeValidator(listed), Field(min_length=1)] = ["truth"]
     """What the tables compare with."""
+    varied: int = Field(18, ge=1, le=10_000)
+    """Scans of each training head for methods that are `trained_at: varied`. A validation head gives up to 12."""
     noise_free_iterations: int | None = Field(None, ge=1, le=10_000)
     """Adds the level 'noise-free': 'plain' is the blurred truth, and 'psf' this many Richardson-Lucy steps from it."""
 
@@ -100,13 +102,15 @@ class Config(Section):
     """A folder that holds the files of phantoms.anatomy, or a mirror's address. By default they are downloaded."""
     images: Literal["all", "examples"] = "all"
     """'examples' saves denoised images and iterates of the first test phantom and scan only. All are scored."""
+    robustness: bool = False
+    """Also score each denoiser with a misleading, misplaced or missing MR."""
     scans: str | None = None
     """The table of measured scans; config/scans.tsv if that exists."""
     phantoms: Phantoms = Phantoms()
     measured: Measured = Measured()
     reconstructions: dict[str, dict[str, Any] | None] = {}
     """Settings by name. 'plain' and 'psf' always exist. 'keep' lists iterations to save."""
-    methods: dict[str, dict[str, Any] | None] = {"gaussian": {}, "nlm": {}, "micronet": {}}
+    methods: dict[str, dict[str, Any] | None] = {"gaussian": {}, "nlm": {}, "micronet": {}, "keepnet": {}}
     """Settings by name. 'method' is needed if the name is not the method's. 'model' is a file to use as it is."""
     defaults: dict[str, Any] = {}
     """Settings for every entry of 'methods' that takes them, such as 'steps'."""

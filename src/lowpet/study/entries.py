@@ -18,13 +18,16 @@ from lowpet.study.config import NAME, Config, Reference, listed
 from lowpet.study.quantities import Level
 
 NOISE_FREE = "noise-free"  # a level of phantoms that has no counts
+VARIED = "varied"  # a level of the training phantoms, at which each realisation is another head, dose and tracer
 STANDARD: dict[str, dict[str, Any]] = {
     "plain": {"method": "osem", "iterations": 7, "psf_mm": 2.5},
     "psf": {"method": "osem", "iterations": 21, "psf_mm": 4.5},
 }
 _MOST_IN_SWEEP = 500
 
-_Level = Annotated[str, BeforeValidator(lambda v: NOISE_FREE if str(v).lower() == NOISE_FREE else str(Level.parse(v)))]
+_Level = Annotated[
+    str, BeforeValidator(lambda v: str(v).lower() if str(v).lower() in (NOISE_FREE, VARIED) else str(Level.parse(v)))
+]
 _Count = Annotated[int, Field(ge=1, le=1000)]
 
 
@@ -36,6 +39,7 @@ class Options(BaseModel):
     target: Annotated[Reference, BeforeValidator(lambda value: str(value).lower())] | None = None
     subjects: _Count | None = None  # it learns from only the first of the training subjects
     realisations: _Count | None = None  # of each training subject
+    uncertainty: bool | None = None  # also save the half-width of each voxel's interval
     repeat: _Count | None = None  # does nothing but tell retrainings apart; each has its own seed
 
 

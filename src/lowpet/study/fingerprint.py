@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+from lowpet.methods import all_methods
+
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -50,7 +52,9 @@ def _parsed(source: Path) -> tuple[str, frozenset[Path]]:
         code += " ".join(re.sub(r"//.*", "", kernels.read_text("utf-8")).split())
     if source.with_suffix(".html").is_file():
         code += "".join(
-            path.read_text("utf-8") for path in sorted(source.parent.iterdir()) if path.suffix in (".html", ".js")
+            path.read_text("utf-8")
+            for path in sorted(source.parent.iterdir())
+            if path.suffix in (".html", ".js", ".yaml")
         )
     return _digest([code]), frozenset(filter(None, map(module_file, meaning.imports)))
 
@@ -71,3 +75,10 @@ def file_fingerprint(paths: Iterable[Path]) -> str:
         file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()
     ]
     return _digest((file.stat().st_size, file.stat().st_mtime_ns) for file in files)
+
+
+@cache
+def shipped_fingerprint(method: str) -> str:
+    """Of the model that comes with a method, if one does. It goes by content, since reinstalling changes the time."""
+    path = getattr(all_methods()[method], "shipped", None)
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16] if path and path.is_file() else ""

@@ -13,7 +13,7 @@ from lowpet.methods import make_method
 from lowpet.methods._denoiser import Denoiser
 from lowpet.simulate import FULL_COUNTS
 from lowpet.study.config import Config
-from lowpet.study.entries import NOISE_FREE, STANDARD, Entry
+from lowpet.study.entries import NOISE_FREE, STANDARD, VARIED, Entry
 from lowpet.study.quantities import Level
 from lowpet.study.scans import Scan
 
@@ -75,7 +75,7 @@ class Plan(BaseModel):
 
     def teachers(self, split: str, need_mr: bool, level: str | None = None) -> list[str]:
         """The subjects that methods learn from, or stop on."""
-        if not self.learns_from_scans or level == NOISE_FREE:
+        if not self.learns_from_scans or level in (NOISE_FREE, VARIED):
             return self.phantoms(split)
         return sorted(name for name, scan in self.scans.items() if scan.split == split and (scan.mr or not need_mr))
 
@@ -110,6 +110,9 @@ class Plan(BaseModel):
         return [FULL, *(framed if self.scans[subject].frames else [])]
 
     def realisations(self, subject: str, level: str, count: int | None = None) -> range:
+        if level == VARIED:
+            varied = count or self.config.phantoms.varied
+            return range(1, 1 + (varied if subject in self.phantoms("train") else min(varied, 12)))
         section = self.config.measured if subject in self.scans else self.config.phantoms
         return range(
             1, 1 + (1 if level in (FULL, FRAMES, REALIGNED, REFERENCE, NOISE_FREE) else count or section.realisations)
@@ -148,6 +151,8 @@ class Plan(BaseModel):
 
     def uses_mr(self, subject: str, label: str) -> bool:
         method, entry = self.methods[label], self.denoisers[label]
+        if method.mr == "either":
+            return self.has_mr(subject)
         if entry.model:
             return entry.model_uses_mr
         if method.mr == "optional":
@@ -188,12 +193,12 @@ class Plan(BaseModel):
         return [label for label, entry in self.reconstructions.items() if entry.keep]
 
     @cached_property
-    def trials(self) -> dict[tuple[str, str], list[str]]:
-        """The subjects of each trial, by level and label."""
+    def test_subjects(self) -> dict[tuple[str, str], list[str]]:
+        """Those that each denoiser is scored on, by level and label."""
         found: dict[tuple[str, str], list[str]] = {}
         for subject in self.scored:
             for level in self.sampled_levels(subject):
-                for label in filter(self.is_trial, self.methods_at(subject, level)):
+                for label in filter(self.denoisers.__contains__, self.methods_at(subject, level)):
                     found.setdefault((level, label), []).append(subject)
         return found
 

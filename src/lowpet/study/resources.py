@@ -25,8 +25,9 @@ _THREADS = {
     "train": 8,
     "denoise": 2,
     "trial": 4,
+    "varied": 4,
 }
-_GPU_RULES = ("reconstruct", "frames", "train", "tune", "denoise", "trial")
+_GPU_RULES = ("reconstruct", "frames", "train", "tune", "denoise", "trial", "varied")
 
 
 class _Size(NamedTuple):
@@ -56,7 +57,7 @@ class Needs:
             return math.ceil(seconds / 60) * 2 ** (attempt - 1)
 
         def gpu(wildcards: Any) -> int:
-            return int(all_methods()[self._spec(wildcards.label)["method"]].uses_gpu)
+            return int(rule == "varied" or all_methods()[self._spec(wildcards.label)["method"]].uses_gpu)
 
         return {"mem_mb": mem_mb, "runtime": runtime} | ({"gpu": gpu} if self._plan.gpus and rule in _GPU_RULES else {})
 
@@ -87,10 +88,12 @@ class Needs:
             return corrections
         if rule == "reconstruct":
             return em
+        if rule == "varied":
+            return 1000 + 8 * sinogram_mb, 100 + 150 * iteration_s
         if rule == "frames":
             return max(corrections[0], em[0]) + 2 * frames * image_mb, frames * (corrections[1] + em[1])
         if rule in ("train", "tune"):
-            teachers = plan.teachers("train", False) + plan.teachers("validation", False)
+            teachers = plan.teachers("train", False, level) + plan.teachers("validation", False, level)
             examples = sum(len(plan.realisations(name, level)) for name in teachers)
             flat = getattr(plan.methods[wildcards.label], "dimensions", 3) == 2
             whole = image_mb / 4e-6 * (spec["batch"] / MMR.slices if flat else 1)
@@ -101,8 +104,10 @@ class Needs:
         if rule == "report":
             return _MODEL_MB + 60 * image_mb + sinogram_mb, 60 + 5 * len(plan.scans) + 10 * len(plan.denoisers)
         if rule == "trial":
-            cases = sum(len(plan.realisations(name, level)) for name in plan.trials[level, wildcards.label])
-            return _MODEL_MB + (40 + 4 * cases / len(plan.trials[level, wildcards.label])) * image_mb, cases * image_mb
+            cases = sum(len(plan.realisations(name, level)) for name in plan.test_subjects[level, wildcards.label])
+            return _MODEL_MB + (
+                40 + 4 * cases / len(plan.test_subjects[level, wildcards.label])
+            ) * image_mb, 4 * cases * image_mb
         if rule == "denoise" and "steps" in spec:
             return _MODEL_MB + (15 + 3 * frames) * image_mb, 5 + frames * image_mb
         if rule in ("score", "figure"):

@@ -1,0 +1,79 @@
+"""What a denoiser does when the MR misleads it or is missing, and whether its interval holds the truth."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from lowpet.denoising import denoise, denoise_with_uncertainty
+from lowpet.device import Device
+from lowpet.evaluate.metrics import Scorer, region_masks
+from lowpet.image.masks import grow
+from lowpet.image.volume import Volume
+from lowpet.methods._denoiser import Model
+from lowpet.regions import Region
+from lowpet.simulate.lesions import Lesion, deep_voxels
+
+SHIFT_MM = 3.0
+_LESIONS, _DIAMETER_MM, _CONTRASTS = 8, (8.0, 15.0), (0.5, 1.6)
+
+
+def with_false_lesions(mr: Volume, regions: np.ndarray, rng: np.random.Generator) -> tuple[Volume, list[Lesion]]:
+    """Dark and bright spheres in healthy brain, at 0.5 and 1.6 times its median."""
+    healthy = (regions == Region.BRAIN) & ~grow(regions > Region.BRAIN, 5)
+    data, free, lesions = mr.data.copy(), deep_voxels(healthy, mr.voxel_mm), []
+    while len(free) and len(lesions) < _LESIONS:
+        centre = free[rng.integers(len(free))]
+        lesions.append(lesion := Lesion.around(mr, centre, rng.uniform(*_DIAMETER_MM) / 2, 1.0))
+        lesion.paint(data, _CONTRASTS[len(lesions) % 2] * float(np.median(mr.data[healthy])))
+        free = free[np.linalg.norm((free - centre) * mr.voxel_mm, axis=1) > 2 * _DIAMETER_MM[1]]
+    return mr.with_data(data), lesions
+
+
+def robustness_rows(
+    pets: Sequence[Volume],
+    mr: Volume | None,
+    reference: Volume,
+    regions: np.ndarray,
+    model: Model,
+    seed: int,
+    device: Device,
+) -> pd.DataFrame:
+    """The usual scores of one realisation under each `condition`. All images are on one grid.
+
+    `mr_lesion_percent` is the mean change in uptake inside lesions that are painted into the MR alone, whether up or
+    down, over the reference's uptake there. `coverage_percent` is the share of voxels whose interval holds the reference.
+    """
+    scorer, rng = Scorer(reference, regions), np.random.default_rng(seed)
+
+    def scored(guide: Volume | None) -> tuple[np.ndarray, pd.DataFrame]:
+        if not model.method.has_uncertainty:
+            image = denoise(pets, guide, model, device, scorer.wanted).data
+            return image, scorer([image]).assign(coverage_percent=np.nan)
+        image, half_width = (volume.data for volume in denoise_with_uncertainty(pets, guide, model, device))
+        held = np.abs(image - reference.data) <= half_width
+        coverage = [100 * held[mask].mean() for mask in region_masks(regions).values()]
+        return image, scorer([image]).assign(coverage_percent=coverage)
+
+    usual, rows = scored(mr)
+    tables, change = {"as given": rows}, 0.0
+    if mr is not None:
+        direction, shift = rng.normal(size=3), np.eye(4)
+        shift[:3, 3] = SHIFT_MM * direction / np.linalg.norm(direction)
+        painted, lesions = with_false_lesions(mr, regions, rng)
+        difference = denoise(pets, painted, model, device, scorer.wanted).data - usual
+        change = float(
+            np.mean(
+                [
+                    abs(difference[each.box][each.inside].sum() / reference.data[each.box][each.inside].sum())
+                    for each in lesions
+                ]
+                or np.nan
+            )
+        )
+        tables[f"MR {SHIFT_MM:g} mm off"] = scored(mr.moved(shift))[1]
+        if model.method.mr == "either":
+            tables["no MR"] = scored(None)[1]
+    rows["mr_lesion_percent"] = np.where(rows.region == "brain", 100 * change, np.nan)
+    table = pd.concat(tables, names=["condition"]).reset_index("condition")
+    return table.drop(columns=["realisations", "bias_percent", "std_percent", "consistency_percent"])

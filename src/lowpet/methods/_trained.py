@@ -1,0 +1,80 @@
+"""Denoisers that have weights."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from lowpet.errors import InputError
+from lowpet.methods._denoiser import Denoiser, Example, Model
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from lowpet.device import Device
+    from lowpet.learn.parts import Stage
+    from lowpet.learn.step import Task
+
+
+class Trained(Denoiser):
+    validates = True
+
+    steps: int = Field(1000, ge=1)
+    """Training steps. The learning rate's schedule spans them."""
+    minutes: float | None = Field(None, gt=0)
+    """Stop after this much training time, even if steps remain."""
+    patience: int | None = Field(None, ge=1)
+    """End a stage after this many steps without a better validation loss."""
+    conserve_mm: float = Field(20.0, ge=0, le=200)
+    """The output keeps the input's activity over regions of this FWHM; 0 leaves it as the network gives it."""
+
+    @abstractmethod
+    def build(self) -> nn.Module:
+        """With fresh weights. It maps (batch, channels, *space) to (batch, outputs, *space); the first is the image."""
+
+    @property
+    def learns(self) -> bool:
+        return True
+
+    def runs_on(self, device: Device) -> str:
+        return device.card
+
+    def parameter_count(self) -> int:
+        return sum(weights.numel() for weights in self.build().parameters())
+
+    def loaded(self, model: Model) -> nn.Module:
+        import torch
+
+        network = self.build()
+        try:
+            network.load_state_dict({name: torch.tensor(values) for name, values in model.weights.items()})
+        except RuntimeError:
+            raise InputError(f"the model's weights do not fit a {self.name} with its settings; it is damaged") from None
+        return network
+
+    def trained(
+        self,
+        network: nn.Module,
+        stages: list[Stage],
+        task: Task,
+        train: list[Example],
+        validation: list[Example],
+        device: Device,
+        checkpoint: Path | None,
+    ) -> Model:
+        from lowpet.learn.training import Budget, train_network
+
+        budget, recipe = Budget(self.steps, self.minutes, self.patience), self.model_dump_json(exclude={"minutes"})
+        record = train_network(network.to(device.networks), stages, task, budget, checkpoint, recipe)
+        parameters = sum(weights.numel() for weights in network.parameters())
+        return Model(
+            method=self,
+            uses_mr=train[0].inputs.mr is not None,
+            weights={name: values.cpu().contiguous().numpy() for name, values in network.state_dict().items()},
+            subjects=tuple(sorted({example.subject for example in train + validation})),
+            voxel_mm=tuple(train[0].inputs.pets[0].voxel_mm.round(5).tolist()),
+            training=record | {"device": device.card, "parameters": parameters, "images": len(train)},
+        )

@@ -1,0 +1,137 @@
+"""The shipped denoiser: one model for any dose, with or without MR, that keeps lesions."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from lowpet.methods._denoiser import Estimate, Example, Inputs, Model
+from lowpet.methods._trained import Trained
+from lowpet.study.bundle import ROOT
+
+if TYPE_CHECKING:
+    import numpy as np
+    from torch import nn
+
+    from lowpet.device import Device
+    from lowpet.learn.inference import Reach
+
+log = logging.getLogger(__name__)
+
+_RATES = {"fine-tuned": 2e-4, "new": 3e-3}
+_HALO = 16
+_MOST_MISMATCH = 0.6  # about 5 mm
+
+
+class Keepnet(Trained):
+    name = "keepnet"
+    reference = "lowpet's model card"
+    mr = "either"
+    shipped = ROOT / "resources/keepnet.safetensors"
+    has_uncertainty = True
+
+    input: str = "plain"
+    """The reconstruction to denoise."""
+    weights: Literal["shipped", "fine-tuned", "new"] = "shipped"
+    """The last two learn from the study's training subjects: from the shipped weights on, or from nothing."""
+    patch: int = Field(32, ge=12)
+    """Edge of the training patches, in voxels."""
+    batch: int = Field(3, ge=1)
+    learning_rate: float | None = Field(None, gt=0)
+    """At the peak of the schedule: by default 2e-4 for fine-tuning, and 3e-3 for new weights."""
+    conserve_mm: float = Field(40.0, ge=0, le=200)
+
+    @property
+    def reconstructions(self) -> tuple[str, ...]:
+        return (self.input,)
+
+    @property
+    def learns(self) -> bool:
+        return self.weights != "shipped"
+
+    def build(self) -> nn.Module:
+        from lowpet.learn.networks.keepnet import keepnet
+
+        return keepnet()
+
+    def reach(self) -> Reach:
+        from lowpet.learn.inference import Reach
+
+        return Reach(_HALO, tile=128)
+
+    def untrained(self) -> Model:
+        from lowpet.io.models import read_model
+
+        return super().untrained() if self.learns else replace(read_model(self.shipped), method=self)
+
+    def fit(
+        self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
+    ) -> Model:
+        import torch
+
+        from lowpet.learn.muon import Muon
+        from lowpet.learn.parts import Stage, warm_cosine
+        from lowpet.learn.perturbed import Perturbed, Scan, loss
+        from lowpet.learn.prepared import Prepared
+
+        start = Keepnet().untrained() if self.weights == "fine-tuned" else None
+        noise = list(start.training["noise"]) if start else []
+
+        def scan(example: Example) -> Scan:
+            ready = Prepared.of(example.inputs.pets[0], example.inputs.mr, example.brain)
+            noise.append(ready.noise)
+            brain, target = example.brain[ready.box], example.target[ready.box] / ready.level
+            regions = brain if example.regions is None else example.regions[ready.box]
+            return Scan.of(ready.channels, target, brain, regions, self.patch)
+
+        voxel_mm = train[0].inputs.pets[0].voxel_mm
+        data = Perturbed(
+            [*map(scan, train)], [*map(scan, validation)], self.patch, self.batch, self.reach(), voxel_mm, seed
+        )
+        torch.manual_seed(seed)
+        network = self.loaded(start) if start else self.build()
+        stage = Stage(loss, Muon, self.learning_rate or _RATES[self.weights], warm_cosine)
+        model = self.trained(network, [stage], data, train, validation, device, checkpoint)
+        subjects = tuple(sorted({*model.subjects, *(start.subjects if start else ())}))
+        training = model.training | {"noise": [round(min(noise), 4), round(max(noise), 4)]}
+        return replace(model, uses_mr=True, subjects=subjects, training=training)
+
+    def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
+        return self.estimate(inputs, model, device).image
+
+    def estimate(self, inputs: Inputs, model: Model, device: Device) -> Estimate:
+        import numpy as np
+        import torch
+
+        from lowpet.image.gaussian import conserved
+        from lowpet.learn.inference import predict
+        from lowpet.learn.networks.keepnet import In, Out
+        from lowpet.learn.prepared import Prepared
+        from lowpet.learn.validity import safe_smoothing, unfamiliar
+
+        pet = inputs.pets[0]
+        ready = Prepared.of(pet, inputs.mr)
+        image, half_width, fwhm_mm = safe_smoothing(pet, ready.noise)
+        if cause := unfamiliar(ready, inputs.source_voxel_mm, model.training["noise"]):
+            return Estimate(
+                image, half_width, f"{cause}, so it was smoothed by {fwhm_mm:.1f} mm instead", used_mr=False
+            )
+
+        network, channels = self.loaded(model).to(device.networks), torch.from_numpy(ready.channels)
+        out, fallback = predict(network, channels, self.reach()), None
+        if inputs.mr is not None and out[Out.MISMATCH][ready.core].sigmoid().mean() > _MOST_MISMATCH:
+            fallback = "the MR does not match the PET, so it was not used; register it, or check whose it is"
+            channels[In.MR :] = 0
+            out = predict(network, channels, self.reach())
+        # The network also sees the mirror image, and the two results are averaged.
+        out = (out + predict(network, channels.flip(1), self.reach()).flip(1)) / 2
+        inner, seen = out[Out.IMAGE].clamp_(min=0).numpy(), image[ready.box] != 0
+        if self.conserve_mm:
+            inner = conserved(inner * seen, ready.channels[In.PET], self.conserve_mm, pet.voxel_mm, floor=0.05)
+        image[ready.box] = inner * seen * np.float32(ready.level)
+        half_width[ready.box] = out[Out.HALF_WIDTH].numpy() * seen * np.float32(ready.level)
+        return Estimate(image, half_width, fallback, used_mr=inputs.mr is not None and not fallback)

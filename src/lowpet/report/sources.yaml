@@ -1,0 +1,37 @@
+# What the methods paragraph can cite.
+Aubert-Broche et al. 2006:
+  'Twenty new digital brain phantoms for creation of validation image data bases. IEEE Trans. Med. Imaging 25'
+Beck and Teboulle 2009:
+  'Fast gradient-based algorithms for constrained total variation image denoising and deblurring problems. IEEE Trans. Image Process. 18'
+Billot et al. 2023:
+  'SynthSeg: segmentation of brain MRI scans of any contrast and resolution without retraining. Med. Image Anal. 86'
+Buades et al. 2005:
+  'A non-local algorithm for image denoising. IEEE CVPR'
+Chen et al. 2019:
+  'Ultra-low-dose 18F-florbetaben amyloid PET imaging using deep learning with multi-contrast MRI inputs. Radiology 290'
+da Costa-Luis 2021:
+  "Post-reconstruction image denoising and artefact removal for low count positron emission tomography. PhD thesis, King's College London"
+da Costa-Luis and Reader 2021:
+  'Micro-networks for robust MR-guided low count PET imaging. IEEE Trans. Radiat. Plasma Med. Sci. 5'
+Defrise et al. 1997:
+  'Exact and approximate rebinning algorithms for 3-D PET data. IEEE Trans. Med. Imaging 16'
+Fonov et al. 2011:
+  'Unbiased average age-appropriate atlases for pediatric studies. NeuroImage 54'
+Hudson and Larkin 1994:
+  'Accelerated image reconstruction using ordered subsets of projection data. IEEE Trans. Med. Imaging 13'
+Kaplan and Zhu 2018:
+  'Full-dose PET image estimation from low-dose PET image using deep learning: a pilot study. J. Digit. Imaging'
+Lucy 1974:
+  'An iterative technique for the rectification of observed distributions. Astron. J. 79'
+Richardson 1972:
+  'Bayesian-based iterative method of image restoration. J. Opt. Soc. Am. 62'
+Rudin et al. 1992:
+  'Nonlinear total variation based noise removal algorithms. Physica D 60'
+Schwab et al. 2019:
+  'Deep null space learning for inverse problems: convergence analysis and rates. Inverse Problems 35'
+Shepp and Vardi 1982:
+  'Maximum likelihood reconstruction for emission tomography. IEEE Trans. Med. Imaging 1'
+Wang et al. 2019:
+  '3D auto-context-based locality adaptive multi-modality GANs for PET synthesis. IEEE Trans. Med. Imaging 38'
+Xu et al. 2020:
+  'Ultra-low-dose 18F-FDG brain PET/MR denoising using deep learning and multi-contrast information. SPIE Medical Imaging'

@@ -1,0 +1,41 @@
+"""Reading the test subjects of a job that applies one denoiser to them all."""
+
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lowpet.image.volume import Volume
+from lowpet.io.images import read_image
+from lowpet.io.models import read_model
+from lowpet.methods import make_method
+from lowpet.methods._denoiser import Denoiser, Model
+
+
+class Case(NamedTuple):
+    names: dict[str, str]  # subject, level and sampling
+    scans: list[list[Volume]]  # the method's reconstructions of each realisation
+    mr: Volume | None
+    references: dict[str, Volume]
+    regions: np.ndarray
+    model: Model
+
+
+def model_for(spec: dict[str, Any], path: str | None) -> Model:
+    return read_model(Path(path)) if path else make_method(Denoiser, spec).untrained()
+
+
+def read_cases(spec: dict[str, Any], cases: list[dict[str, Any]]) -> Iterator[Case]:
+    model = cache(lambda path: model_for(spec, path))
+    for case in cases:
+        first = case["realisations"][0]
+        yield Case(
+            case["names"],
+            [[read_image(Path(path), constant=True) for path in each["pets"]] for each in case["realisations"]],
+            read_image(Path(first["mr"])) if "mr" in first else None,
+            {kind: read_image(Path(path)) for kind, path in case["references"].items()},
+            read_image(Path(case["regions"])).data,
+            model(first.get("model")),
+        )

@@ -1,0 +1,20 @@
+"""Simulate and reconstruct one batch of a head's varied scans."""
+
+from pathlib import Path
+
+import numpy as np
+
+from lowpet.io.images import write_image
+from lowpet.simulate.varied_phantom import Head
+from lowpet.study.anatomy import head_for
+from lowpet.study.job import job, job_device
+from lowpet.varied import varied_scans
+
+with job(snakemake) as settings:
+    rng = np.random.default_rng(settings.seed)
+    head = Head.of(*head_for(settings.anatomy, settings.head, snakemake.input, rng))
+    for index, scan in zip(
+        range(len(snakemake.output.pet)), varied_scans(head, rng, job_device(snakemake)), strict=False
+    ):
+        for name, volume in scan.items():
+            write_image(volume, Path(snakemake.output[name][index]))
