@@ -4,7 +4,11 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
+from unittest.mock import patch
 
 import numpy as np
 import yaml
@@ -56,3 +60,27 @@ def jobs_run(folder, **options):
     run(folder, **options)
     changed = (path for path in logs.rglob("*.log") if path.stat().st_mtime_ns != before.get(path))
     return {re.sub(r"\.log$", "", str(path.relative_to(logs))) for path in changed}
+
+
+@contextmanager
+def served(answer):
+    """A server on loopback; yields its address and the paths asked for. `answer` gives a path's bytes, or None."""
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            content = answer(self.path)
+            self.send_response(404 if content is None else 200)
+            self.end_headers()  # with no length, as BrainWeb's has none
+            self.wfile.write(content or b"")
+
+        def log_message(self, *args):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server, patch.dict(os.environ, no_proxy="127.0.0.1"):
+        Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", asked
+        finally:
+            server.shutdown()

@@ -84,7 +84,7 @@ def test_slurm_gives_the_local_table_and_gpu_rules_ask_for_one(cohort, data, tmp
     folder = shutil.copytree(cohort, tmp_path / "copy", ignore=shutil.ignore_patterns("results", ".snakemake"))
     wrapper = [data.parent / "tools/with_slurm.sh"]
     options = "--profile", "profiles/slurm", "--cores", "2", "--slurm-init-seconds-before-status-checks", "2"
-    output = run(folder, *options, "--seconds-between-status-checks", "1", prefix=wrapper)
+    output = run(folder, "results/metrics.csv", *options, "--seconds-between-status-checks", "1", prefix=wrapper)
     pd.testing.assert_frame_equal(scores(folder), scores(cohort), rtol=1e-3)
 
     logs = {path: path.read_text() for path in (folder / "results/logs").rglob("*.log")}

@@ -1,49 +1,23 @@
 """The registry, training, inference, model files and `lowpet denoise`."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
-from helpers import centred_grid, load, lowpet, refused, save
-from hypothesis import given
-from hypothesis import strategies as st
+from helpers import load, lowpet, refused, save
 from safetensors.numpy import save_file
+from toys import AFFINE, COORDINATES, INSIDE, TEST, TRAIN, VALIDATION, error
 
 from lowpet import InputError, Volume
 from lowpet.denoising import denoise
 from lowpet.device import CPU
-from lowpet.image.gaussian import smooth
 from lowpet.io.models import read_model, write_model
-from lowpet.learn.data import Patches
-from lowpet.learn.inference import predict
-from lowpet.learn.parts import Stage, adam, nrmse
-from lowpet.learn.training import Budget, train_network
-from lowpet.methods._denoiser import Example, Inputs
 from lowpet.methods.gaussian import Gaussian
 from lowpet.methods.micronet import Micronet
 from lowpet.methods.nlm import Nlm
+from lowpet.methods.tv import TotalVariation
 
-AFFINE, COORDINATES = centred_grid((28, 30, 26), 2.08626)
-INSIDE = np.linalg.norm(COORDINATES, axis=0) < 24
 QUICK = Micronet(steps=300, patch=14, batch=4)
-
-
-def example(seed):
-    rng = np.random.default_rng(seed)
-    grey = smooth(rng.normal(size=INSIDE.shape), 6.0, 1.0) > 0
-    truth = np.float32(1000) * INSIDE * (1 + 3 * grey)
-    pets = [rng.poisson(smooth(truth, fwhm_mm, 2.0) / 600) * np.float32(600) for fwhm_mm in (4.0, 2.0)]
-    volumes = [Volume(array.astype(np.float32), AFFINE) for array in (*pets, INSIDE * (150 - 50 * grey))]
-    return Example(f"s{seed}", Inputs(tuple(volumes[:2]), volumes[2]), truth.astype(np.float32), INSIDE)
-
-
-TRAIN, VALIDATION, TEST = [example(0), example(1)], [example(2)], example(3)
-
-
-def error(image):
-    return np.linalg.norm((image - TEST.target)[INSIDE]) / np.linalg.norm(TEST.target[INSIDE])
 
 
 @pytest.fixture(scope="module")
@@ -51,16 +25,7 @@ def model():
     return QUICK.fit(TRAIN, VALIDATION, 0, CPU, None)
 
 
-def test_methods_lists_the_registry():
-    rows = {row["name"]: row for row in json.loads(lowpet("methods", "--json"))}
-    assert {name: row["parameters"] for name, row in rows.items()} == {
-        **dict.fromkeys(["mlem", "osem", "gaussian", "nlm"]),
-        "micronet": 43_745,
-    }
-    assert all(row["reference"] for row in rows.values())
-
-
-@pytest.mark.parametrize("kind", [Gaussian, Nlm])
+@pytest.mark.parametrize("kind", [Gaussian, Nlm, TotalVariation])
 def test_a_tuned_filter_is_at_its_optimum(kind):
     tuned = kind().fit([TEST], [], 0, CPU, None)
     best = getattr(tuned.method, kind.strength.setting)
@@ -77,62 +42,6 @@ def test_the_network_learns_on_every_device(device):
         denoise(TEST.inputs.pets[:1], None, smoothed, CPU).data
     )
     assert trained.subjects == ("s0", "s1", "s2") and trained.training["device"] == device.card
-
-
-@given(shape=st.tuples(*[st.integers(1, 22)] * 3), tile=st.integers(5, 16))
-def test_tiled_inference_equals_whole_volume_inference(shape, tile):
-    torch.manual_seed(0)
-    network, channels = Micronet().build(), torch.randn(4, *shape)
-    torch.testing.assert_close(
-        predict(network, channels, Micronet.halo, tile), network(channels[None])[0, 0], atol=1e-5, rtol=1e-4
-    )
-
-
-def test_resumed_training_ends_with_the_same_weights(tmp_path, monkeypatch):
-    method, steps, batch = Micronet(steps=20, patch=12, batch=1), [], Patches.batch
-    unbroken = method.fit(TRAIN, VALIDATION, 0, CPU, None)
-
-    def interrupted(self, step):
-        steps.append(step)
-        if len(steps) == 14:
-            raise KeyboardInterrupt
-        return batch(self, step)
-
-    monkeypatch.setattr(Patches, "batch", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        method.fit(TRAIN, VALIDATION, 0, CPU, tmp_path / "checkpoint")
-    resumed = method.fit(TRAIN, VALIDATION, 0, CPU, tmp_path / "checkpoint")
-    assert steps == [*range(14), *range(12, 20)]
-    for name, weights in unbroken.weights.items():
-        np.testing.assert_array_equal(resumed.weights[name], weights)
-    method.fit(TRAIN[:1], VALIDATION, 0, CPU, tmp_path / "checkpoint")
-    assert steps[22] == 0  # other data: the checkpoint does not apply
-
-
-class Overshoot:
-    """Training pulls the one weight to 2, but validation is best at 1."""
-
-    def identity(self):
-        return ""
-
-    def training_loss(self, network, loss, step):
-        return loss(network.weight, torch.tensor([[2.0]]))
-
-    def validation_loss(self, network):
-        return abs(network.weight.item() - 1)
-
-
-def test_the_best_weights_are_kept_across_stages():
-    network = torch.nn.Linear(1, 1, bias=False)
-    torch.nn.init.zeros_(network.weight)
-    record = train_network(
-        network, [Stage(nrmse, adam, rate, lambda done: 1.0) for rate in (0.01, 0.05)], Overshoot(), Budget(100)
-    )
-    assert (
-        network.weight.item() == pytest.approx(1, abs=0.01)
-        and record["best_step"] == 60
-        and not record["still_improving"]
-    )
 
 
 def test_a_time_budget_stops_whole_volume_training():
@@ -170,7 +79,11 @@ def test_denoise_command(model, tmp_path):
     write_model(model, weights := tmp_path / "model.safetensors")
     pet, out = save(tmp_path / "pet.nii", TEST.inputs.pets[0].data[..., None] * [1, 2], AFFINE), tmp_path / "out.nii.gz"
     mr = save(tmp_path / "mr.nii", TEST.inputs.mr.data, AFFINE)
-    for options, name in {(): "gaussian", ("--mr", mr): "nlm", ("--mr", mr, "--model", weights): "micronet"}.items():
+    for options, name in {
+        ("--method", "gaussian"): "gaussian",
+        ("--mr", mr, "--set", "omega=0.5"): "nlm",
+        ("--mr", mr, "--model", weights): "micronet",
+    }.items():
         lowpet("denoise", pet, *options, "-o", out)
         image, _, sidecar = load(out)
         assert sidecar["Denoising"]["method"] == name and error(image[..., 0]) < error(TEST.inputs.pets[0].data)
@@ -185,10 +98,12 @@ def test_denoise_command(model, tmp_path):
     for options, message in {
         ("--method", "nlm"): "needs an MR",
         ("--method", "micronet"): "--model",
-        ("--method", "osem"): "choose from gaussian, micronet, nlm",
-        ("--set", "fwhm=3"): "did you mean 'fwhm_mm'",
+        ("--method", "osem"): "not a denoiser; choose from",
+        ("--method", "gaussian", "--set", "fwhm=3"): "did you mean 'fwhm_mm'",
         ("--mr", mr, "--model", strict): "--psf-pet",
         ("--set", "fwhm_mm=["): "valid number",
+        ("--method", "tv", "--uncertainty", tmp_path / "u.nii"): "gives no uncertainty",
+        ("--uncertainty", tmp_path / "no.nii.gz"): "would overwrite the output",
         ("--mr", elsewhere): "does not cover",
     }.items():
         assert message in refused("denoise", pet, *options, "-o", tmp_path / "no.nii")

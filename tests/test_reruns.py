@@ -30,7 +30,8 @@ class Study:
     def rerun(self, **options):
         configure(self.folder, **deepcopy(self.config))
         list_scans(self.folder, self.row)
-        return jobs_run(self.folder, **options) - {"save_settings"}
+        self.ran = jobs_run(self.folder, **options)
+        return self.ran - {"save_settings", "report"}
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +53,7 @@ def test_the_nlm_width(study):
     study.config["methods"]["nlm"]["width"] = 5
     denoised = {f"denoise/{level}/1/nlm" for level in (TEST, f"{SCAN}/full", f"{SCAN}/frames")}
     assert study.rerun() == {"tune/300k/nlm", *denoised, f"figure/{SCAN}/full", *SCORING}
+    assert "report" in study.ran
 
 
 @pytest.mark.parametrize("change", [{"psf_mm": 4.0}, {"iterations": 2, "subsets": 1}], ids=["psf", "swap"])

@@ -146,7 +146,8 @@ def test_the_schema_file_is_the_config_model():
 def test_each_scan_gets_the_methods_and_the_model_that_suit_it():
     table(TABLE)
     plan = check_study({"phantoms": {"counts": ["30M", "1M"], "test": 1}, "measured": {"levels": ["50%"]}})
-    assert plan.labels("007") == ["plain", "psf", "gaussian", "micronet"] and "nlm" in plan.labels("b")
+    assert plan.labels("007", "full") == ["plain", "psf", "gaussian", "micronet", "keepnet"]
+    assert "nlm" in plan.labels("b", "full") and not plan.learns("keepnet") and not plan.uses_mr("007", "keepnet")
     assert plan.model("007", "50pct", "micronet") == ("300k", "micronet", ".no-mr")
     assert plan.model("b", "full", "micronet") == ("1M", "micronet", "")
     assert plan.sampled_levels("b") == [] and plan.scored == ["phantom-test-1", "007"]

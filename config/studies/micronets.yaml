@@ -35,8 +35,8 @@ methods:
   micronet-preliminary: { target: truth, levels: 30M }
   micronet-product: { levels: 30M }
   micronet-wide: { levels: 30M }
-  unet-a: { patch: 32, batch: 2, learning_rate: 0.001, levels: 30M }
-  unet-b: { patch: 32, batch: 2, learning_rate: 0.001, target: truth, levels: 3M }
+  unet-a: { patch: 32, batch: 2, levels: 30M }
+  unet-b: { patch: 32, batch: 2, target: truth, levels: 3M }
   micronet-l1: { method: micronet, loss: l1, levels: 30M }
   micronet-gradient: { method: micronet, gradient_weight: 5.0e-5, target: truth, levels: 3M }
   micronet-adversarial: { method: micronet, adversary_weight: 0.01, target: truth, levels: 3M }

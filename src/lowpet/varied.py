@@ -30,7 +30,7 @@ def _reconstruction(rng: np.random.Generator) -> Osem:
 
 
 def _exported(pet: Volume, truth: Volume, rng: np.random.Generator) -> Volume:
-    """As other software might give it: smoothed, on larger voxels, or with noise that is not EM's and can be negative."""
+    """As other software might give it: smoothed, on larger voxels, or with noise that is not EM's."""
     if rng.random() < 0.3:
         sharp = smooth(truth.data, rng.uniform(2, 7), pet.voxel_mm)
         level, even = bulk_level(sharp), rng.choice([0.0, 0.0, 1.0, rng.random()])

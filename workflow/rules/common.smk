@@ -101,5 +101,11 @@ def settings(script, **values):
 def files_in(value):
     """Every file that some settings name, however deep."""
     if isinstance(value, dict | list):
-        return sorted({path for part in (value.values() if isinstance(value, dict) else value) for path in files_in(part)})
-    return [value] if isinstance(value, str) and (value.startswith((OUT + "/", SHARED + "/")) or value in GIVEN_MODELS) else []
+        return sorted(
+            {path for part in (value.values() if isinstance(value, dict) else value) for path in files_in(part)}
+        )
+    return (
+        [value]
+        if isinstance(value, str) and (value.startswith((OUT + "/", SHARED + "/")) or value in GIVEN_MODELS)
+        else []
+    )

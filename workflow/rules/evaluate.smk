@@ -14,7 +14,9 @@ def scoring(subject, level, labels):
         "names": {
             "subject": subject,
             "level": level,
-            "sampling": PLAN.config.measured.draw if subject in PLAN.scans else "none" if level == NOISE_FREE else "poisson",
+            "sampling": (
+                PLAN.config.measured.draw if subject in PLAN.scans else "none" if level == NOISE_FREE else "poisson"
+            ),
         },
         "references": {kind: reference_image(subject, kind) for kind in PLAN.references(subject)},
         "regions": of_subject(subject, "regions"),
@@ -48,7 +50,9 @@ def trial_cases(w):
 def score_tables(swept):
     """The parts of the table of sweeps, or of the main one."""
     trials = [
-        TRIAL.format(level=level, label=label) for level, label in PLAN.test_subjects if PLAN.is_trial(label) and bool(PLAN.denoisers[label].sweep) == swept
+        TRIAL.format(level=level, label=label)
+        for level, label in PLAN.test_subjects
+        if PLAN.is_trial(label) and bool(PLAN.denoisers[label].sweep) == swept
     ]
     cases = [{"subject": subject, "level": level} for subject in PLAN.scored for level in PLAN.sampled_levels(subject)]
     if not swept:
@@ -64,7 +68,9 @@ def figure_inputs(w):
         files["reference"] = reference_image(w.subject, PLAN.references(w.subject)[0])
         files["regions"] = of_subject(w.subject, "regions")
         files["scores"] = [SCORES.format(subject=w.subject, level=w.level)] + [
-            TRIAL.format(level=w.level, label=label) for label in PLAN.labels(w.subject, w.level) if PLAN.is_trial(label)
+            TRIAL.format(level=w.level, label=label)
+            for label in PLAN.labels(w.subject, w.level)
+            if PLAN.is_trial(label)
         ]
     return files
 

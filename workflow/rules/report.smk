@@ -10,7 +10,9 @@ def view_of(subject, level):
     return {
         "subject": subject,
         "level": level,
-        "images": [[label, [image(subject, level, n, label) for n in numbers]] for label in PLAN.labels(subject, level)],
+        "images": [
+            [label, [image(subject, level, n, label) for n in numbers]] for label in PLAN.labels(subject, level)
+        ],
         "reference": reference_image(subject, PLAN.references(subject)[0]) if scored else None,
         "regions": of_subject(subject, "regions") if scored else None,
         "mr": of_subject(subject, "mr") if PLAN.has_mr(subject) else None,

@@ -12,7 +12,9 @@ def saved_images():
 
 def models_used():
     cases = {(w.subject, w.level, w.label) for w in saved_images() if w.label in PLAN.denoisers}
-    cases |= {(subject, level, label) for (level, label), subjects in PLAN.test_subjects.items() for subject in subjects}
+    cases |= {
+        (subject, level, label) for (level, label), subjects in PLAN.test_subjects.items() for subject in subjects
+    }
     return sorted({PLAN.model(*case) for case in cases if PLAN.learns(case[2])})
 
 

@@ -21,7 +21,8 @@ _LESIONS, _DIAMETER_MM, _CONTRASTS = 8, (8.0, 15.0), (0.5, 1.6)
 def with_false_lesions(mr: Volume, regions: np.ndarray, rng: np.random.Generator) -> tuple[Volume, list[Lesion]]:
     """Dark and bright spheres in healthy brain, at 0.5 and 1.6 times its median."""
     healthy = (regions == Region.BRAIN) & ~grow(regions > Region.BRAIN, 5)
-    data, free, lesions = mr.data.copy(), deep_voxels(healthy, mr.voxel_mm), []
+    data, free = mr.data.copy(), deep_voxels(healthy, mr.voxel_mm)
+    lesions: list[Lesion] = []
     while len(free) and len(lesions) < _LESIONS:
         centre = free[rng.integers(len(free))]
         lesions.append(lesion := Lesion.around(mr, centre, rng.uniform(*_DIAMETER_MM) / 2, 1.0))
@@ -41,8 +42,8 @@ def robustness_rows(
 ) -> pd.DataFrame:
     """The usual scores of one realisation under each `condition`. All images are on one grid.
 
-    `mr_lesion_percent` is the mean change in uptake inside lesions that are painted into the MR alone, whether up or
-    down, over the reference's uptake there. `coverage_percent` is the share of voxels whose interval holds the reference.
+    `mr_lesion_percent` is the mean change in uptake inside lesions that are painted into the MR alone, up or down,
+    over the reference's uptake there. `coverage_percent` is the share of voxels whose interval holds the reference.
     """
     scorer, rng = Scorer(reference, regions), np.random.default_rng(seed)
 

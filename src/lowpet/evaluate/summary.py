@@ -19,11 +19,14 @@ def ranked(rows: pd.DataFrame) -> pd.DataFrame:
     """
     plain = rows[rows.method == "plain"].set_index(["subject", "region"]).nrmse_percent
     before = plain.reindex(pd.MultiIndex.from_frame(rows[["subject", "region"]])).to_numpy()
-    scores = [name for name in rows if name.endswith(("_percent", "_auc", "mssim"))] + ["fall_percent"]
+    scores = [name for name in rows.columns if name.endswith(("_percent", "_auc", "mssim"))] + ["fall_percent"]
     wide = rows.assign(fall_percent=100 * (1 - rows.nrmse_percent / before))
     wide = wide.pivot(index=["method", "subject"], columns="region", values=scores).astype(float)
-    table = wide.groupby("method").agg([("mean", "mean"), ("half", half_interval)])
-    return table.sort_values(("nrmse_percent", "brain", "mean"))
+    groups = wide.groupby("method")
+    table = pd.concat({"mean": groups.mean(), "half": groups.agg(half_interval)}, axis=1).reorder_levels(
+        [1, 2, 0], axis=1
+    )
+    return table.sort_index(axis=1).sort_values(("nrmse_percent", "brain", "mean"))
 
 
 def unbiased(rows: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Layers that networks are built from, in two dimensions or three."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -58,12 +58,12 @@ class Convolutions(nn.Sequential):
     """Convolutions and activations in turn. In training it skips the outputs that see padding, so they shrink."""
 
     def forward(self, input: Tensor) -> Tensor:
-        layers = list(self)
-        if not self.training or min(input.shape[2:]) <= 2 * sum(layer.padding[0] for layer in layers[::2]):  # type: ignore[index, misc]
+        layers: list[Any] = list(self)
+        if not self.training or min(input.shape[2:]) <= 2 * sum(layer.padding[0] for layer in layers[::2]):
             return super().forward(input)
         convolve = functional.conv2d if input.dim() == 4 else functional.conv3d
         for layer, activation in zip(layers[::2], layers[1::2], strict=True):
-            input = activation(convolve(input, layer.weight, layer.bias))  # type: ignore[call-overload]
+            input = activation(convolve(input, layer.weight, layer.bias))
         return input
 
 
@@ -85,4 +85,6 @@ class Padded(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         size = maps.shape[2:]
-        return fitted(self.network(fitted(maps, [n + -n % self.multiple for n in size])), size)
+        # In bfloat16, oneDNN's gradients read stray memory if a map is narrower than its kernel.
+        least = min(4 * self.multiple, 32) if self.training else 0
+        return fitted(self.network(fitted(maps, [max(n + -n % self.multiple, least) for n in size])), size)

@@ -25,7 +25,7 @@ class Muon(torch.optim.Adam):
         super().__init__(weights, betas=(0.9, 0.99), fused=True)
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
         for kernel in group["params"]:
             if kernel.dim() < 4:

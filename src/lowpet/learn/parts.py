@@ -50,8 +50,8 @@ def l1(output: Tensor, target: Tensor) -> Tensor:
 
 def squared_gradient(maps: Tensor) -> Tensor:
     """|grad|^2 by forward differences, in voxel units, wherever all of them exist."""
-    inner = (..., *[slice(0, n - 1) for n in maps.shape[2:]])
-    return torch.stack([maps.diff(dim=axis)[inner].square() for axis in range(2, maps.dim())]).sum(0)
+    inner = [slice(0, n - 1) for n in maps.shape[2:]]
+    return torch.stack([maps.diff(dim=axis)[:, :, *inner].square() for axis in range(2, maps.dim())]).sum(0)
 
 
 def surprise(chance: Tensor, truth: float) -> Tensor:

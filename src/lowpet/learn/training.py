@@ -86,6 +86,7 @@ def train_network(
             row["training"], losses = float(torch.stack(losses).mean()), []
             log.info("step %(step)d: training loss %(training).4f, validation loss %(validation).4f", row)
             if not math.isfinite(row["validation"]):
+                log.warning("training diverged by step %d, and its best weights are kept; lower the rate", step + 1)
                 break
             rows.append(row)
             history.append(row)

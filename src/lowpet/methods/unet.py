@@ -16,6 +16,8 @@ class UnetA(FourInputs):
     name = "unet-a"
     halo = 16  # it reaches further, but was not trained to use that
 
+    learning_rate: float = Field(1e-3, gt=0)
+    """At the peak of the schedule. The thesis has 1e-2, at which training on patches is unstable."""
     dropout: float = Field(0.0, ge=0, lt=1)
     """At each layer that halves the size."""
 

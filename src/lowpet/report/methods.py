@@ -31,6 +31,10 @@ def reference_name(kind: str) -> str:
     return _REFERENCES[kind]
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def _listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
@@ -44,12 +48,14 @@ def _sentences(config: dict[str, Any], design: dict[str, int]) -> Iterator[str]:
             f"Heads with {tracer} uptake were made from {source} ({cited}). Each had {phantoms['hot_lesions']} hot and "
             f"{phantoms['cold_lesions']} cold lesions of 5 to 15 mm, which its T1 image does not show. Their Biograph "
             f"mMR scans were simulated with {BLUR_MM} mm blur, attenuation, randoms, scatter and Poisson noise, in "
-            f"{phantoms['realisations']} realisation(s) at each count level."
+            f"{_counted(phantoms['realisations'], 'realisation')} at each count level."
         )
+    if design["phantoms"] and (steps := phantoms["noise_free_iterations"]):
+        yield f"Without noise, 'plain' is the blurred phantom and 'psf' is {steps} Richardson-Lucy steps from it."
     if design["scans"]:
-        yield f"{design['scans']} measured scan(s) had the corrections that the section on scans lists."
+        yield f"{_counted(design['scans'], 'measured scan')} had the corrections that the section on scans lists."
     if design["sampled"]:
-        yield f"Each lower count level was drawn from them {measured['realisations']} time(s), by {measured['draw']}."
+        yield f"Each lower count level had {_counted(measured['realisations'], 'sample')}, by {measured['draw']}."
     for label, spec in config["reconstructions"].items():
         how = f"{spec['iterations']} iterations" + (f" of {spec['subsets']} subsets" if "subsets" in spec else "")
         how = f" with {how} and a PSF of {spec['psf_mm']:g} mm" if spec["method"] != "fbp" else ""
@@ -63,12 +69,12 @@ def _sentences(config: dict[str, Any], design: dict[str, int]) -> Iterator[str]:
         yield f"Images were processed with {'; '.join(groups)}."
     if design["train"]:
         yield (
-            f"Filters were tuned and networks trained on up to {design['train']} subject(s). Networks kept the weights "
-            f"that did best on {design['validation']} other(s)."
+            f"Filters were tuned and networks trained on up to {_counted(design['train'], 'subject')}. "
+            f"Networks kept the weights that did best on {_counted(design['validation'], 'other')}."
         )
     if design["test"]:
         yield (
-            f"Scores are of {design['test']} test subject(s), over each region grown by two voxels "
+            f"Scores are of {_counted(design['test'], 'test subject')}, over each region grown by two voxels "
             "(da Costa-Luis 2021). Intervals are Student's, at 95 %, over subjects."
         )
 

@@ -13,7 +13,7 @@ from lowpet.report import embed
 
 _COLUMNS = [  # score, region, heading, decimals
     ("nrmse_percent", "brain", "Brain NRMSE (%)", 1),
-    ("fall_percent", "brain", "Fall from plain (%)", 0),
+    ("fall_percent", "brain", "Fall from plain (%)", 1),
     ("nrmse_percent", "hot lesions", "Hot NRMSE (%)", 1),
     ("nrmse_percent", "cold lesions", "Cold NRMSE (%)", 1),
     ("recovery_small_percent", "hot lesions", "Recovery under 10 mm (%)", 0),
@@ -98,7 +98,8 @@ def graphs(rows: pd.DataFrame, swept: pd.DataFrame, entries: dict[str, dict[str,
             "Bias against standard deviation, corrected for the number of realisations. NRMSE is the distance from 0."
         )
         yield caption, embed.of_figure(plots.bias_against_deviation(rows, paths))
-    members, retrained = {}, {}
+    members: dict[str, pd.DataFrame] = {}
+    retrained: dict[str, pd.DataFrame] = {}
     for name in swept.sweep[swept.sweep.isin(of_networks)].unique():
         part, twins = _members(name, pd.concat([rows, swept], ignore_index=True), entries)
         if part.key.iloc[0] == "repeat" and twins:

@@ -11,7 +11,7 @@ from lowpet.image.volume import Volume
 from lowpet.report import embed
 
 _MOST_SLICES, _MOST_PIXELS = 32, 16_383  # the second is WebP's limit on a side
-_ERROR_SHARE = 0.5  # of the images' scale
+_ERROR_SHARE = 0.4  # of the images' scale
 
 
 def view(
@@ -23,7 +23,7 @@ def view(
 ) -> dict[str, Any]:
     """`methods` have their realisations. `first` sets the colour scale and the crop; it may be the `reference`."""
     cuts = Cuts.smoothed(first, regions)
-    top, (across, along, up), through = 1.4 * cuts.top, cuts.box, cuts.through
+    top, (across, along, up), through = 2 * cuts.top, cuts.box, cuts.through
     slices = np.arange(first.shape[2])[up]
     step = -(-len(slices) // min(_MOST_SLICES, _MOST_PIXELS // first.shape[1] - 1))
     slices = slices[(slices - through[2]) % step == 0]

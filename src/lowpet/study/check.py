@@ -138,17 +138,16 @@ def _anatomy_problems(plan: Plan) -> Iterator[str]:
 
 def _entry_problems(plan: Plan) -> Iterator[str]:
     phantoms = plan.config.phantoms
-    known = [*phantoms.counts, *[NOISE_FREE] * bool(phantoms.noise_free_iterations), *plan.config.measured.levels]
+    known = [*phantoms.counts, *[NOISE_FREE] * bool(phantoms.noise_free_iterations)]
+    trainable = [*plan.training_levels, *known[len(phantoms.counts) :], VARIED]
     for label, entry in plan.denoisers.items():
         where = f"config: methods.{entry.sweep or label}"
         if entry.uncertainty and not plan.methods[label].has_uncertainty:
             yield f"{where}: uncertainty: {entry.spec['method']} gives none; keepnet does"
-        if entry.levels is not None and not set(entry.levels) & set(known):
-            yield f"{where}: levels: the study has none of {entry.levels}; choose from {', '.join(known)}"
-        if entry.trained_at not in (None, VARIED, *known):
-            yield f"{where}: trained_at: the study has no level {entry.trained_at}; choose from {', '.join(known)}"
-        elif entry.trained_at not in (None, VARIED, NOISE_FREE, *plan.training_levels):
-            yield f"{where}: trained_at: the training subjects have no level {entry.trained_at}"
+        if phantoms.test and entry.levels is not None and not set(entry.levels) & set(known):
+            yield f"{where}: levels: the phantoms have none of {entry.levels}; choose from {', '.join(known)}"
+        if entry.trained_at not in (None, *trainable):
+            yield f"{where}: trained_at: there is no level {entry.trained_at}; choose from {', '.join(trainable)}"
         if (entry.subjects or 0) > (count := len(plan.teachers("train", False, entry.trained_at))):
             yield f"{where}: subjects: is {entry.subjects}, but the study has {count} to train on"
 

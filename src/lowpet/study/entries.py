@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
@@ -34,7 +35,7 @@ _Count = Annotated[int, Field(ge=1, le=1000)]
 class Options(BaseModel):
     """What an entry of `methods` can say beyond its method's settings."""
 
-    levels: Annotated[list[_Level], BeforeValidator(listed)] | None = None  # the only ones that it is used at
+    levels: Annotated[list[_Level], BeforeValidator(listed)] | None = None  # the only ones at which phantoms get it
     trained_at: _Level | None = None  # in place of the level nearest to each image's counts
     target: Annotated[Reference, BeforeValidator(lambda value: str(value).lower())] | None = None
     subjects: _Count | None = None  # it learns from only the first of the training subjects
@@ -130,7 +131,7 @@ def method_entries(config: Config, problems: list[str]) -> tuple[dict[str, Entry
     settable = {*Options.model_fields, *(key for kind in methods_of(Denoiser).values() for key in kind.model_fields)}
     problems += [f"config: defaults.{key}: no method has this setting" for key in config.defaults.keys() - settable]
     reconstructions = _entries("reconstructions", given, _reconstruction, problems)
-    denoisers = _entries("methods", config.methods, lambda *entry: _swept(*entry, config.defaults), problems)
+    denoisers = _entries("methods", config.methods, partial(_swept, defaults=config.defaults), problems)
     for label, entry in denoisers.items():
         if label.lower() in map(str.lower, given):
             problems.append(f"config: methods.{label}: a reconstruction has this name too; rename one")

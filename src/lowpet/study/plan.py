@@ -169,7 +169,7 @@ class Plan(BaseModel):
             label
             for label, entry in (self.denoisers.items() if subject in self.denoised else ())
             if (scored or not entry.sweep)
-            and (entry.levels is None or level in entry.levels)
+            and (entry.levels is None or subject in self.scans or level in entry.levels)
             and (self.has_mr(subject) or not self.uses_mr(subject, label))
             and set(self.methods[label].reconstructions) <= set(made)
         ]

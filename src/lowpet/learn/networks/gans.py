@@ -19,7 +19,7 @@ class _ResUGan(nn.Module):
         self.up = nn.ModuleList(nn.ConvTranspose2d(128, outputs, 3, 2, 1, 1) for outputs in (128, 128, 128, 1))
 
     def forward(self, maps: Tensor) -> Tensor:
-        skipped = []
+        skipped: list[Tensor] = []
         for layer in self.down:
             skipped.append(maps if skipped else maps[:, :1])
             maps = functional.elu(layer(maps))
