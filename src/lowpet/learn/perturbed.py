@@ -14,11 +14,12 @@ from lowpet.learn.blocks import fitted
 from lowpet.learn.inference import Reach, as_input, predict
 from lowpet.learn.networks.keepnet import FAR_MM, In, Out
 from lowpet.learn.parts import nrmse
+from lowpet.learn.prepared import guide
 from lowpet.regions import Region
 
-_MR_SHARES = {"in place": 0.36, "nearly": 0.24, "off": 0.15, "far": 0.04, "other": 0.04, "absent": 0.17}
+_MR_SHARES = {"in place": 0.45, "nearly": 0.2, "off": 0.13, "far": 0.035, "other": 0.035, "absent": 0.15}
 _SHIFT_MM = {"in place": (0, 0), "nearly": (0, 1.2), "off": (1.2, 4.5), "far": (4.5, 16)}
-_OUTSIDE_WEIGHT, _LESION_WEIGHT = 0.3, 4.0  # the brain's is 1
+_OUTSIDE_WEIGHT, _LESION_WEIGHT = 0.3, 5.0  # the brain's is 1
 _EDGE, _COVERAGE = 2, 0.9
 
 
@@ -48,7 +49,6 @@ class Scan:
     mr: Tensor | None
     centres: np.ndarray  # a sample of the brain's voxels
     brain: Tensor
-    lesions: Tensor
 
     @classmethod
     def of(cls, channels: np.ndarray, target: np.ndarray, brain: np.ndarray, regions: np.ndarray, patch: int) -> "Scan":
@@ -63,9 +63,9 @@ class Scan:
         weight /= np.maximum(channels[In.SMOOTHER] / 1.5, 1) ** 2  # or the hottest few lesions would be all that counts
         size = np.maximum(brain.shape, patch).tolist()
         stack = fitted(torch.from_numpy(np.concatenate([channels, [target, weight]], dtype=np.float32)), size)
-        stack, masks = stack.clamp_(-1e4, 1e4).half(), fitted(torch.from_numpy(np.stack([brain, lesions])), size)
-        mr = stack[In.MR : In.HAS_MR + 1].clone() if channels[In.HAS_MR].any() else None
-        return cls(torch.cat([stack[: In.MR], stack[-2:]]), mr, masks[0].nonzero().numpy()[::31].copy(), *masks)
+        stack, mask = stack.clamp_(-1e4, 1e4).half(), fitted(torch.tensor(brain), size)
+        mr = stack[In.MR : In.GUIDED].clone() if channels[In.HAS_MR].any() else None
+        return cls(torch.cat([stack[: In.MR], stack[-2:]]), mr, mask.nonzero().numpy()[::31].copy(), mask)
 
 
 def _moved(maps: Tensor, corner: np.ndarray, size: int) -> Tensor:
@@ -79,6 +79,14 @@ def _moved(maps: Tensor, corner: np.ndarray, size: int) -> Tensor:
         taps = -t * (1 - t) ** 2, 2 - 5 * t**2 + 3 * t**3, t + 4 * t**2 - 3 * t**3, -(t**2) * (1 - t)
         maps = sum((maps.narrow(axis, n, size) * (tap / 2) for n, tap in enumerate(taps) if tap), torch.zeros(()))
     return maps
+
+
+def _channels(fixed: Tensor, mr: Tensor | None) -> Tensor:
+    channels = torch.zeros(len(In), *fixed.shape[1:])
+    channels[: In.MR] = fixed[: In.MR]
+    if mr is not None:
+        channels[In.MR : In.GUIDED] = mr
+    return torch.from_numpy(guide(channels.numpy()))
 
 
 class Perturbed:
@@ -95,6 +103,7 @@ class Perturbed:
         seed: int,
     ) -> None:
         self._train, self._validation, self._patch, self._batch = train, validation, patch, batch
+        self._checks = [_channels(scan.fixed, scan.mr) for scan in validation]
         self._reach, self._voxel_mm, self._seed = reach, voxel_mm, seed
 
     def identity(self) -> str:
@@ -113,14 +122,14 @@ class Perturbed:
         scan, other = (self._train[index] for index in rng.integers(len(self._train), size=2))
         corner, kind = self._corner(scan, rng), rng.choice(list(_MR_SHARES), p=list(_MR_SHARES.values()))
         fixed = scan.fixed[:, *map(slice, corner, corner + self._patch)].float()
-        mr, mismatch = torch.zeros(3, *fixed.shape[1:]), -1.0
+        mr, mismatch = None, -1.0
         if kind == "other" and other.mr is not None and other is not scan:
             mr, mismatch = _moved(other.mr, self._corner(other, rng), self._patch), 1.0
         elif kind in _SHIFT_MM and scan.mr is not None:
             direction, shift_mm = rng.normal(size=3), rng.uniform(*_SHIFT_MM[kind])
             shifted = corner + shift_mm * direction / np.linalg.norm(direction) / self._voxel_mm
             mr, mismatch = _moved(scan.mr, shifted, self._patch), min(shift_mm / FAR_MM, 1.0)
-        sample = torch.cat([fixed[: In.MR], mr, fixed[In.MR :], torch.full_like(fixed[:1], mismatch)])
+        sample = torch.cat([_channels(fixed, mr), fixed[In.MR :], torch.full_like(fixed[:1], mismatch)])
         sample = sample.flip([axis for axis in (1, 2, 3) if rng.random() < 0.5])
         return sample.transpose(1, 2) if rng.random() < 0.5 else sample
 
@@ -134,12 +143,10 @@ class Perturbed:
         return fitted(network(as_input(inputs, network)), size), fitted(target, size)
 
     def validation_loss(self, network: nn.Module) -> float:
-        """The mean of the NRMSE in the brain and in the lesions, with the MR in place."""
+        """The NRMSE under the loss's weights, in the brain, with the MR in place."""
         errors = []
-        for scan in self._validation:
-            mr = torch.zeros(3, *scan.brain.shape) if scan.mr is None else scan.mr
-            channels, target = torch.cat([scan.fixed[: In.MR], mr]).float(), scan.fixed[In.MR].float()
-            image = predict(network, channels, self._reach, bounding_box(scan.brain.numpy()))[Out.IMAGE]
-            masks = scan.brain, scan.lesions & scan.brain
-            errors += [nrmse(image[mask], target[mask]) for mask in masks if mask.any()]
+        for scan, channels in zip(self._validation, self._checks, strict=True):
+            image = predict(network, channels, self._reach, bounding_box(scan.brain.numpy()))[Out.IMAGE][scan.brain]
+            target, weight = scan.fixed[In.MR :, scan.brain].float()
+            errors.append(nrmse(image * weight.sqrt(), target * weight.sqrt()))
         return float(torch.stack(errors).mean())

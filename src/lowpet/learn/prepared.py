@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lowpet.device import CPU, Device
 from lowpet.image.gaussian import blur
 from lowpet.image.masks import bounding_box, bulk_level
+from lowpet.image.nlm import guided_means
 from lowpet.image.volume import Volume
 from lowpet.learn.networks.keepnet import In
 
@@ -15,7 +17,7 @@ _MARGIN = 14  # voxels round the uptake, for a scalp and neck that have little
 @dataclass(frozen=True, eq=False)
 class Prepared:
     box: tuple[slice, ...]  # of the whole image; the next two are cut to it
-    channels: np.ndarray
+    channels: np.ndarray  # all but GUIDED, which `guide` fills in once the MR lies where it will
     core: np.ndarray  # the voxels of high uptake
     level: float  # what the PET is divided by: about the uptake of the tissue that holds most of it
     noise: float  # the roughness in the core, as a share of the level
@@ -34,8 +36,15 @@ class Prepared:
         channels = np.zeros((len(In), *core.shape), np.float32)
         channels[: In.MR] = _pet_channels(pet.data[box] / np.float32(level), pet.voxel_mm)
         if mr is not None:
-            channels[In.MR :] = _mr_channels(mr.data[box], core, pet.voxel_mm)
+            channels[In.MR : In.GUIDED] = _mr_channels(mr.data[box], core, pet.voxel_mm)
         return cls(box, channels, core, level, float(np.exp(np.median(channels[In.NOISE][core]))), litres)
+
+
+def guide(channels: np.ndarray, device: Device = CPU) -> np.ndarray:
+    """Fill in GUIDED, if there is an MR."""
+    if channels[In.HAS_MR].any():
+        channels[In.GUIDED] = guided_means(channels[In.PET], channels[In.MR], 0.22, 7, device) - channels[In.SMOOTH]
+    return channels
 
 
 def _pet_channels(pet: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:

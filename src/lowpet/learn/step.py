@@ -18,9 +18,9 @@ class Task(Protocol):
     def validation_loss(self, network: nn.Module) -> float: ...
 
 
-def quick_products(network: nn.Module) -> torch.autocast:
+def quick_products(device: torch.device) -> torch.autocast:
     """Multiply in bfloat16 on a processor that has it, which halves training time. Weights and sums stay float32."""
-    native = module_device(network).type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.autocast("cpu", enabled=native)
 
 
@@ -41,16 +41,16 @@ class Stepper:
 
     def __call__(self, inputs: Tensor, target: Tensor, done: float) -> Tensor:
         """Learn from one batch, with this share of the stage done. Returns the loss, without penalty or adversary."""
-        stage, judge = self._stage, self._judge
-        inputs, target = inputs.to(module_device(self._network)), target.to(module_device(self._network))
-        with quick_products(self._network):
+        stage, judge, device = self._stage, self._judge, module_device(self._network)
+        inputs, target = inputs.to(device), target.to(device)
+        with quick_products(device):
             output, target = self._task.outputs(self._network.train(), inputs, target)
         total = loss = stage.loss(output, target)
         if stage.adversary and judge:
-            with quick_products(judge):
+            with quick_products(device):
                 real, fake = judge(inputs, target), judge(inputs, output.detach())
             self._descend(1, judge, surprise(real, 1.0) + surprise(fake, 0.0), done)
-            with quick_products(judge):
+            with quick_products(device):
                 chance = judge(inputs, output)
             total = loss + stage.adversary.cost(chance)
         self._descend(0, self._learner, total, done)

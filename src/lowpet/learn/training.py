@@ -14,6 +14,7 @@ from torch import nn
 
 from lowpet.atomic import atomic
 from lowpet.errors import InputError
+from lowpet.learn.inference import module_device
 from lowpet.learn.parts import Stage
 from lowpet.learn.step import Stepper, Task, quick_products
 from lowpet.progress import progress
@@ -78,7 +79,7 @@ def train_network(
             losses.append(stepper(inputs, target, (step - first) / length))
             due = started - began >= limit_s or (step + 1) % every == 0 or step + 1 == first + length
             if due:
-                with quick_products(network):
+                with quick_products(module_device(network)):
                     row = {"step": step + 1, "stage": index, "validation": task.validation_loss(network)}
             state["busy"] += time.monotonic() - started
             if not due:

@@ -9,7 +9,7 @@ from lowpet.learn.prepared import Prepared
 _LITRES = 0.1, 8.0
 _LARGEST_VOXEL_MM = 6.0
 _NOISE_MARGIN = 1.25  # beyond the range of the training images, as a factor
-_NOISE_AT_30M, _FWHM_AT_30M_MM = 0.3, 4.0  # the best Gaussian width grows with about the root of the noise
+_NOISE_AT_30M, _FWHM_AT_30M_MM = 0.45, 4.0  # the best Gaussian width grows with about the root of the noise
 
 
 def unfamiliar(ready: Prepared, source_voxel_mm: np.ndarray | None, noise: list[float]) -> str | None:

@@ -110,7 +110,7 @@ class Keepnet(Trained):
         from lowpet.image.gaussian import conserved
         from lowpet.learn.inference import predict
         from lowpet.learn.networks.keepnet import In, Out
-        from lowpet.learn.prepared import Prepared
+        from lowpet.learn.prepared import Prepared, guide
         from lowpet.learn.validity import safe_smoothing, unfamiliar
 
         pet = inputs.pets[0]
@@ -121,7 +121,7 @@ class Keepnet(Trained):
                 image, half_width, f"{cause}, so it was smoothed by {fwhm_mm:.1f} mm instead", used_mr=False
             )
 
-        network, channels = self.loaded(model).to(device.networks), torch.from_numpy(ready.channels)
+        network, channels = self.loaded(model).to(device.networks), torch.from_numpy(guide(ready.channels, device))
         out, fallback = predict(network, channels, self.reach()), None
         if inputs.mr is not None and out[Out.MISMATCH][ready.core].sigmoid().mean() > _MOST_MISMATCH:
             fallback = "the MR does not match the PET, so it was not used; register it, or check whose it is"

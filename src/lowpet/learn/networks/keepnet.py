@@ -18,6 +18,7 @@ class In(IntEnum):
     MR = 5
     MR_CONTRAST = 6
     HAS_MR = 7
+    GUIDED = 8  # what MR-guided NLM gives, less SMOOTH
 
 
 class Out(IntEnum):
@@ -46,7 +47,7 @@ class _KeepNet(nn.Module):
         self.bottom = nn.Sequential(
             nn.Conv3d(middle, coarse, 2, 2), _Residual(coarse), nn.ConvTranspose3d(coarse, middle, 2, 2)
         )
-        self.up = nn.Sequential(_Residual(middle), nn.ConvTranspose3d(middle, fine, 2, 2))
+        self.up = nn.Sequential(_Residual(middle), nn.ConvTranspose3d(middle, 2 * fine, 2, 2))
         self.leave = _Residual(fine)
         self.heads = nn.Linear(fine, 4)
         self.heads.weight.data.mul_(0.1)
@@ -54,7 +55,9 @@ class _KeepNet(nn.Module):
     def forward(self, channels: Tensor) -> Tensor:
         fine = self.enter(channels)
         middle = self.down(fine)
-        maps = self.leave(fine + self.up(middle + self.bottom(middle)))
+        # The wider view scales the detail as well as shifting it: it says what the MR's contrast means here.
+        scale, offset = self.up(middle + self.bottom(middle)).chunk(2, 1)
+        maps = self.leave(torch.addcmul(fine + offset, fine, scale))
         with torch.autocast(channels.device.type, enabled=False):
             shift, gain, spread, mismatch = self.heads(maps.movedim(1, -1).float()).unbind(-1)
         local = channels[:, In.SMOOTHER].clamp(min=0)
