@@ -9,7 +9,7 @@ import pytest
 from helpers import load
 from studies import configure, jobs_run, list_scans, measure, run
 
-from lowpet.study.bundle import ROOT
+from lowpet.shipped import ROOT
 
 TEST, SCAN = "phantom-test-1/300k", "s1"
 SCORING = {f"score/{TEST}", f"figure/{TEST}", "metrics"}

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lowpet import InputError
-from lowpet.study.bundle import ROOT
+from lowpet.shipped import ROOT
 from lowpet.study.check import check_study, read_config
 from lowpet.study.config import Config
 from lowpet.study.fingerprint import code_fingerprint

@@ -7,7 +7,7 @@ from helpers import PROMPT, timed, write_scan
 from studies import run
 
 from lowpet import InputError
-from lowpet.study.bundle import ROOT
+from lowpet.shipped import ROOT
 from lowpet.study.check import check_study, read_config
 
 STUDIES = "micronets", "nullspace", "comparison"

@@ -44,9 +44,8 @@ methods:
   smoothing: { method: gaussian, fwhm_mm: [2, 3, 4.5, 7] }
   guidance: { method: nlm, omega: [0.05, 0.15, 1] }
   cnn-3-data: { method: cnn-3, subjects: [1, 3], realisations: 1 }
-  resunet-7-data: { method: resunet-7, subjects: [1, 3], realisations: 1 }
+  resunet-7-data: { method: resunet-7, subjects: [1], realisations: 1 }
   cnn-3-again: { method: cnn-3, repeat: [1, 2] }
-  resunet-7-again: { method: resunet-7, repeat: [1, 2] }
 
 sizes:
   quick:
@@ -61,9 +60,7 @@ sizes:
       smoothing: { fwhm_mm: [3, 7] }
       guidance: { omega: [0.15, 1] }
       cnn-3-data: { subjects: [1] }
-      resunet-7-data: { subjects: [1] }
       cnn-3-again: { repeat: [1] }
-      resunet-7-again: { repeat: [1] }
   workstation: {}
   published:
     results: results/published/comparison
@@ -83,4 +80,4 @@ sizes:
       cnn-3-data: { subjects: [1, 2, 4], repeat: [1, 2, 3] }
       resunet-7-data: { subjects: [1, 2, 4], repeat: [1, 2, 3] }
       cnn-3-again: { repeat: [1, 2, 3, 4] }
-      resunet-7-again: { repeat: [1, 2, 3, 4] }
+      resunet-7-again: { method: resunet-7, repeat: [1, 2, 3, 4] }

@@ -17,7 +17,7 @@ phantoms:
 
 defaults: { levels: [3M, 30M] }
 methods:
-  new: { method: keepnet, weights: new, trained_at: varied, steps: 16000 }
+  new: { method: keepnet, weights: new, trained_at: varied, steps: 14000 }
   gaussian: { subjects: 1 }
   nlm: { subjects: 1, width: 7 }
   smoothing: { method: gaussian, fwhm_mm: [2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8] } # for each region's best width

@@ -69,7 +69,7 @@ def init(folder: Path) -> None:
 @click.argument("snakemake_options", nargs=-1, type=click.UNPROCESSED)
 def run(snakemake_options: tuple[str, ...]) -> None:
     """Run the study in this folder, on all cores unless told otherwise. Options go to Snakemake."""
-    from lowpet.study.bundle import ROOT
+    from lowpet.shipped import ROOT
 
     placed = ("-c", "--cores", "-j", "--jobs", "--profile", "-e", "--executor")
     local = "SNAKEMAKE_PROFILE" not in os.environ and not any(option.startswith(placed) for option in snakemake_options)

@@ -22,9 +22,6 @@ try:
         # The executor is not known yet, but only a cluster's has a limit on jobs as well as on cores.
         limits = workflow.resource_settings
         local_cores = None if limits.nodes else limits.cores or 1
-        if local_cores:
-            # The limit is for clusters. Under it, each finished job leaves a timer that wakes the scheduler every second.
-            workflow.scheduling_settings.max_jobs_per_timespan = None
         PLAN = plan_for_run(config, workflow.config_settings.config, workflow.config_settings.configfiles, local_cores)
     else:
         PLAN = frozen_plan()
@@ -38,6 +35,12 @@ os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
 
 envvars:
     PLAN_VARIABLE,
+
+
+onstart:
+    # The limit is for clusters. Under it, each finished job leaves a timer that wakes the scheduler every second.
+    if PLAN.local_cores:
+        workflow.scheduler.job_rate_limiter = None
 
 
 SCRIPTS = Path(workflow.basedir) / "workflow/scripts"

@@ -167,6 +167,6 @@ rule save_settings:
     log:
         LOG + "save_settings.log",
     params:
-        settings=settings("save_settings", resolved=PLAN.resolved_config()),
+        settings=lambda w: settings("save_settings", resolved=PLAN.resolved_config()),
     script:
         "../scripts/save_settings.py"

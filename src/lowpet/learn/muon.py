@@ -8,7 +8,8 @@ from torch import Tensor
 
 from lowpet.learn.step import quick_products
 
-_MOMENTUM, _DECAY = 0.95, 0.02
+_MOMENTUM = 0.95
+_DECAY = 0.4  # steps keep their size, so without this much the weights grow until training breaks down
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:

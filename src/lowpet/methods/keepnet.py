@@ -11,7 +11,7 @@ from pydantic import Field
 
 from lowpet.methods._denoiser import Estimate, Example, Inputs, Model
 from lowpet.methods._trained import Trained
-from lowpet.study.bundle import ROOT
+from lowpet.shipped import ROOT
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_RATES = {"fine-tuned": 2e-4, "new": 3e-3}
+_RATES = {"fine-tuned": 1e-4, "new": 8e-4}
 _HALO = 16
 _MOST_MISMATCH = 0.6  # about 5 mm
 
@@ -42,7 +42,7 @@ class Keepnet(Trained):
     """Edge of the training patches, in voxels."""
     batch: int = Field(3, ge=1)
     learning_rate: float | None = Field(None, gt=0)
-    """At the peak of the schedule: by default 2e-4 for fine-tuning, and 3e-3 for new weights."""
+    """At the peak of the schedule: by default 1e-4 for fine-tuning, and 8e-4 for new weights."""
     conserve_mm: float = Field(40.0, ge=0, le=200)
 
     @property

@@ -1,12 +1,10 @@
-"""The workflow's own files, which ship inside the package."""
+"""Starting a study folder from the files that come with lowpet."""
 
 import shutil
 from pathlib import Path
 
 from lowpet.errors import InputError
-
-_PACKAGE = Path(__file__).parents[1]
-ROOT = _PACKAGE / "_bundle" if (_PACKAGE / "_bundle").is_dir() else _PACKAGE.parents[1]  # else a checkout
+from lowpet.shipped import ROOT
 
 
 def init_study(folder: Path) -> None:

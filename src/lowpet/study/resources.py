@@ -100,7 +100,8 @@ class Needs:
             voxels = spec["patch"] ** (3 - flat) * spec["batch"] if spec.get("patch") else whole
             training_s = min(spec.get("steps", 0) * voxels * 2.5e-6, 60 * (spec.get("minutes") or math.inf) * threads)
             activations_mb = _MODEL_MB + 2e-3 * voxels if rule == "train" else 0
-            return 20 * examples * image_mb + activations_mb, training_s + examples * image_mb / 3
+            copies = 6 if "weights" in spec else 20  # keepnet holds one form of each example, in half precision
+            return copies * examples * image_mb + activations_mb, training_s + examples * image_mb / 3
         if rule == "report":
             return _MODEL_MB + 60 * image_mb + sinogram_mb, 60 + 5 * len(plan.scans) + 10 * len(plan.denoisers)
         if rule == "trial":
