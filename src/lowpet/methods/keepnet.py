@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _RATES = {"fine-tuned": 1e-4, "new": 8e-4}
 _HALO = 16
+_INTERVAL_FLOOR = 0.05  # of the level; without it, the intervals of cold lesions are far too narrow
 _MOST_MISMATCH = 0.6  # about 5 mm
 
 
@@ -133,5 +134,5 @@ class Keepnet(Trained):
         if self.conserve_mm:
             inner = conserved(inner * seen, ready.channels[In.PET], self.conserve_mm, pet.voxel_mm, floor=0.05)
         image[ready.box] = inner * seen * np.float32(ready.level)
-        half_width[ready.box] = out[Out.HALF_WIDTH].numpy() * seen * np.float32(ready.level)
+        half_width[ready.box] = (out[Out.HALF_WIDTH].numpy() + _INTERVAL_FLOOR) * seen * np.float32(ready.level)
         return Estimate(image, half_width, fallback, used_mr=inputs.mr is not None and not fallback)
