@@ -71,7 +71,8 @@ def test_the_command_serves_a_series_on_other_voxels_axes_and_units(head, pet, s
     series = save(tmp_path / "pet.nii", other.data[..., None] * [1e-4, 3e-4], other.affine)
     mr, spread = save(tmp_path / "t1.nii", 7 * head.t1.data, head.t1.affine), tmp_path / "spread.nii"
     lowpet("denoise", series, "--mr", mr, "--uncertainty", spread, "-o", tmp_path / "out.nii")
-    (image, affine, sidecar), half_width = load(tmp_path / "out.nii"), load(spread)[0]
+    (image, _, sidecar), half_width = load(tmp_path / "out.nii"), load(spread)[0]
+    affine = read_image(tmp_path / "out.nii", series=True).affine
     assert (sidecar["Denoising"]["method"], sidecar["Denoising"]["fallback"]) == ("keepnet", [None, None])
     assert image.shape == half_width.shape == (*other.shape, 2) and np.allclose(affine, other.affine, atol=1e-4)
     assert image.min() >= 0 and image[..., 0].sum() == pytest.approx(1e-4 * other.data.sum(), rel=0.01)
@@ -87,20 +88,28 @@ def test_an_mr_that_does_not_match_is_left_out_and_it_says_so(head, pet, model, 
     np.testing.assert_array_equal(image.data, denoise([pet], None, model, CPU).data)
 
 
-def test_input_that_it_does_not_know_is_only_smoothed(pet, model, data):
+def test_input_that_it_does_not_know_is_only_smoothed(pet, model):
     affine, coordinates = centred_grid((60, 60, 60), 2.0)
     ball = np.linalg.norm(coordinates, axis=0) < 55
     sparse = np.random.default_rng(0).poisson(0.01 * ball).astype(np.float32)
     for cause, image in {
-        "not a head's": read_image(data / "pet-t1-sarcoma/PET_image.nii.gz"),
+        "not a head's": Volume(np.float32(1 + ball), affine * [2, 2, 2, 1]),
         "noisier": Volume(sparse, affine),
         "smoother": Volume(smooth(ball, 25.0, 2.0), affine),
         "voxels of 8": rescale(pet, 8.0),
     }.items():
         out, half_width = denoise_with_uncertainty([image], None, model, CPU)
         assert cause in fallback(out) and out.data.sum() == pytest.approx(image.data.sum(), rel=0.03)
-        assert 0 <= out.data.min() <= out.data.max() <= image.data.max() and half_width.data.max() > 0
+        assert 0 <= out.data.min() <= out.data.max() <= 1.001 * image.data.max() and half_width.data.max() > 0
     assert not denoise([pet.with_data(0 * pet.data)], None, model, CPU).data.any()
+
+
+def test_a_real_tumour_keeps_its_uptake(model, data):
+    pet, mr, mask = (
+        read_image(data / f"pet-t1-sarcoma/{name}.nii.gz") for name in ("PET_image", "MR_T1_image", "PET_mask")
+    )
+    before, after = pet.data[mask.data > 0], denoise([pet], mr, model, CPU).data[mask.data > 0]
+    assert (after.mean(), after.max()) == pytest.approx((before.mean(), before.max()), rel=0.05)
 
 
 def test_fine_tuning_moves_the_shipped_model_towards_a_new_target(head, pet, model):

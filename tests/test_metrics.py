@@ -80,5 +80,10 @@ def test_the_ranking_has_students_intervals_and_paired_falls():
         for subject, error in enumerate(values)
     )
     table = ranked(rows)
-    assert list(table.index) == ["good", "plain"] and list(table.fall_percent.brain.loc["good"]) == [50, 0]
-    assert list(table.nrmse_percent.brain.loc["plain"]) == pytest.approx([50, 4.303 * 10 / 3**0.5], rel=1e-3)
+    assert list(table.index) == ["good", "plain"] and dict(table.fall_percent.brain.loc["good"]) == {
+        "mean": 50,
+        "half": 0,
+    }
+    assert dict(table.nrmse_percent.brain.loc["plain"]) == pytest.approx(
+        {"mean": 50, "half": 4.303 * 10 / 3**0.5}, rel=1e-3
+    )
