@@ -101,7 +101,7 @@ def settings(script, **values):
     sources = [SCRIPTS / f"{script}.py"]
     if "method" in values:
         sources.append(module_file(all_methods()[values["method"]["method"]].__module__))
-    return json.dumps(values | {"code": code_fingerprint(*sources)}, sort_keys=True)
+    return json.dumps(values | {"code": code_fingerprint(*sources)})
 
 
 def files_in(value):

@@ -52,7 +52,7 @@ rule report:
     params:
         settings=lambda w: settings(
             "report",
-            config=json.dumps(PLAN.resolved_config()),  # as text, to keep its order
+            config=PLAN.resolved_config(),
             design=PLAN.design(),
             entries={label: entry.model_dump(exclude={"model"}) for label, entry in PLAN.denoisers.items()},
             **report_parts(),

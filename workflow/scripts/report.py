@@ -1,6 +1,5 @@
 """Write the study's HTML page."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +41,7 @@ def learned(path: str) -> dict[str, Any]:
 with job(snakemake) as settings, atomic(Path(snakemake.output[0])) as partial:
     tables = {name: read_table(Path(path)) for name, path in settings.tables.items()}
     page = render(
-        json.loads(settings.config),
+        settings.config,
         settings.design,
         settings.entries,
         tables,

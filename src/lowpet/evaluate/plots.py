@@ -120,6 +120,9 @@ def sweeps(members: dict[str, pd.DataFrame]) -> Figure:
             )
         if numeric and 0 < 10 * rows.value.min() < rows.value.max():
             axes.set_xscale("log")
+            axes.minorticks_off()
+        if numeric:
+            axes.set_xticks(ticks := sorted(set(rows.value)), [f"{tick:g}" for tick in ticks])
         axes.set(title=name, xlabel=rows.key.iloc[0], ylabel="NRMSE (%)")
         axes.legend(fontsize=7)
     return figure
