@@ -37,7 +37,7 @@ methods:
   resucnn-5: {}
   resunet-5: {}
   cnn-7: {}
-  ced-7: { learning_rate: 0.002 } # at the published 0.01 its sigmoids saturate, and it learns nothing
+  ced-7: {}
   resunet-7: {}
 
   # Sweeps: each list makes one entry for each value.
@@ -71,7 +71,6 @@ sizes:
     methods:
       gaussian: { realisations: 3 }
       nlm: { realisations: 3 }
-      ced-7: { learning_rate: 0.01 }
       resunet-c: { steps: 400000, patience: 40000 }
       resunet-x: { steps: 240000, patience: 240000 }
       resugan-tv: { steps: 400000, patience: 200000 }

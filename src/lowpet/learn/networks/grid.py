@@ -34,4 +34,8 @@ def grid_network(
 
     Skip (i, j) joins layer i's output to layer j's; layer 0 is the PET. Layers of one channel end in ELU.
     """
-    return Padded(he(_Layered(widths, kernels, steps, {j: i for i, j in skips})), 2 ** steps.count("d"))
+    network = he(_Layered(widths, kernels, steps, {j: i for i, j in skips}))
+    for weights in network.parameters():
+        if weights.shape == (1, 1, 1, 1):  # drawn negative, it drives the ELU before it flat, and learning stops
+            nn.init.ones_(weights)
+    return Padded(network, 2 ** steps.count("d"))
