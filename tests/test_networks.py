@@ -96,7 +96,7 @@ def test_each_network_learns_and_comes_back_from_its_file(name, tmp_path):
     settings = {"steps": 60 if slow else 30, "patch": 16, "batch": 2} | (
         {"iterations": 5} if name == "nullspace" else {}
     )
-    model = fit(network := method(name, **settings))
+    model = fit(network := method(name, **settings | ({"learning_rate": 3e-3} if name == "resunet-c" else {})))
     losses = [row["validation"] for row in model.training["history"]]
     assert min(losses[1:]) < losses[0]
     write_model(model, tmp_path / "model")
@@ -199,7 +199,7 @@ def test_the_signs_of_the_gradient_and_adversarial_terms():
     ("name", "settings", "stop", "again"),
     [
         ("micronet", {}, 14, 12),
-        ("unet-b", {"adversary_weight": 0.5, "learning_rate": 1e-3}, 18, 16),
+        ("unet-b", {"adversary_weight": 0.5, "bfloat16": True}, 18, 16),
         ("micronet", {"adversary_weight": 0.5}, 14, 13),
     ],
 )

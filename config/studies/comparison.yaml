@@ -18,7 +18,7 @@ measured:
   levels: [30M]
   realisations: 3
 
-defaults: { steps: 2000, patch: 64, batch: 4, conserve_mm: 0, nlm_omega: 0.2 }
+defaults: { steps: 2000, patch: 64, batch: 4, bfloat16: true, conserve_mm: 0, nlm_omega: 0.2 }
 
 methods:
   gaussian: { realisations: 1 }

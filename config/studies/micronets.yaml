@@ -21,7 +21,7 @@ reconstructions:
   psf: { keep: [1, 2, 4, 8, 14, 21] }
 
 # As in the thesis, networks see both reconstructions, and their output is left as it is.
-defaults: { levels: [3M, 30M], steps: 2000, patch: 24, batch: 4, conserve_mm: 0, single_image_share: 0, nlm_omega: 0.2 }
+defaults: { levels: [3M, 30M], steps: 2000, patch: 24, batch: 4, bfloat16: true, conserve_mm: 0, single_image_share: 0, nlm_omega: 0.2 }
 
 methods:
   gaussian: {}

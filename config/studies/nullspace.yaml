@@ -17,7 +17,7 @@ measured:
   levels: [10%, 50%]
 
 # Both networks learn from noise-free images only, and then also meet noisy ones.
-defaults: { trained_at: noise-free, steps: 2000, patch: 32, batch: 1, conserve_mm: 0 }
+defaults: { trained_at: noise-free, steps: 2000, patch: 32, batch: 1, bfloat16: true, conserve_mm: 0 }
 
 methods:
   nullspace: {}

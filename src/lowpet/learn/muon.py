@@ -6,8 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lowpet.learn.step import quick_products
-
 _MOMENTUM = 0.95
 _DECAY = 0.4  # steps keep their size, so without this much the weights grow until training breaks down
 
@@ -36,8 +34,7 @@ class Muon(torch.optim.Adam):
             if not (state := self.state[kernel]):
                 state |= {"step": torch.zeros(()), "momentum": torch.zeros_like(kernel)}
             state["momentum"].lerp_(kernel.grad, 1 - _MOMENTUM)
-            with quick_products(kernel.device):
-                direction = orthogonalised(kernel.grad.lerp(state["momentum"], _MOMENTUM).flatten(1))
+            direction = orthogonalised(kernel.grad.lerp(state["momentum"], _MOMENTUM).flatten(1))
             size = 0.2 * group["lr"] * direction.shape[1] ** 0.5
             kernel.mul_(1 - _DECAY * group["lr"]).sub_(direction.view_as(kernel), alpha=size)
             kernel.grad = None

@@ -18,18 +18,18 @@ class Task(Protocol):
     def validation_loss(self, network: nn.Module) -> float: ...
 
 
-def quick_products(device: torch.device) -> torch.autocast:
-    """Multiply in bfloat16 on a processor that has it, which halves training time. Weights and sums stay float32."""
-    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast("cpu", enabled=native)
-
-
 class Stepper:
-    def __init__(self, network: nn.Module, stage: Stage, task: Task) -> None:
+    def __init__(self, network: nn.Module, stage: Stage, task: Task, bfloat16: bool) -> None:
+        native = module_device(network).type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        self._bfloat16 = bfloat16 and native
         self._network, self._stage, self._task = network, stage, task
         self._learner = stage.enter(network) if stage.enter else network
         self._judge = stage.adversary.build().to(module_device(network)) if stage.adversary else None
         self._optimisers = [stage.optimiser(part.parameters()) for part in (self._learner, self._judge) if part]
+
+    def products(self) -> torch.autocast:
+        """Inside this, products are in bfloat16 if that is wanted and the processor has it. Weights stay float32."""
+        return torch.autocast("cpu", enabled=self._bfloat16)
 
     def state(self) -> list[dict[str, Any]]:
         return [part.state_dict() for part in (*self._optimisers, self._judge) if part]
@@ -43,14 +43,14 @@ class Stepper:
         """Learn from one batch, with this share of the stage done. Returns the loss, without penalty or adversary."""
         stage, judge, device = self._stage, self._judge, module_device(self._network)
         inputs, target = inputs.to(device), target.to(device)
-        with quick_products(device):
+        with self.products():
             output, target = self._task.outputs(self._network.train(), inputs, target)
         total = loss = stage.loss(output, target)
         if stage.adversary and judge:
-            with quick_products(device):
+            with self.products():
                 real, fake = judge(inputs, target), judge(inputs, output.detach())
             self._descend(1, judge, surprise(real, 1.0) + surprise(fake, 0.0), done)
-            with quick_products(device):
+            with self.products():
                 chance = judge(inputs, output)
             total = loss + stage.adversary.cost(chance)
         self._descend(0, self._learner, total, done)
@@ -64,4 +64,5 @@ class Stepper:
         loss.backward(inputs=weights)
         for group in optimiser.param_groups:
             group["lr"] = self._stage.learning_rate * self._stage.schedule(done)
-        optimiser.step()
+        with self.products():
+            optimiser.step()

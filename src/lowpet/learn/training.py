@@ -14,9 +14,8 @@ from torch import nn
 
 from lowpet.atomic import atomic
 from lowpet.errors import InputError
-from lowpet.learn.inference import module_device
 from lowpet.learn.parts import Stage
-from lowpet.learn.step import Stepper, Task, quick_products
+from lowpet.learn.step import Stepper, Task
 from lowpet.progress import progress
 from lowpet.tensors import keep_freed_memory
 
@@ -30,6 +29,7 @@ class Budget:
     steps: int
     minutes: float | None = None
     patience: int | None = None  # a stage ends after this many steps without a better validation loss
+    bfloat16: bool = False
 
 
 def train_network(
@@ -67,7 +67,7 @@ def train_network(
         if state["best"] and not rows:
             network.load_state_dict(state["best"])
         torch.default_generator.manual_seed(seed + first + 1)
-        stepper, losses = Stepper(network, stages[index], task), []
+        stepper, losses = Stepper(network, stages[index], task, budget.bfloat16), []
         if rows:
             stepper.restore(state["stepper"])
         for step in progress(range(history[-1]["step"] if history else 0, first + length), "training"):
@@ -79,7 +79,7 @@ def train_network(
             losses.append(stepper(inputs, target, (step - first) / length))
             due = started - began >= limit_s or (step + 1) % every == 0 or step + 1 == first + length
             if due:
-                with quick_products(module_device(network)):
+                with stepper.products():
                     row = {"step": step + 1, "stage": index, "validation": task.validation_loss(network)}
             state["busy"] += time.monotonic() - started
             if not due:

@@ -28,6 +28,8 @@ class Trained(Denoiser):
     """Stop after this much training time, even if steps remain."""
     patience: int | None = Field(None, ge=1)
     """End a stage after this many steps without a better validation loss."""
+    bfloat16: bool = False
+    """Train twice as fast on a processor that has it. Scores then differ by a percent or two between machines."""
     conserve_mm: float = Field(20.0, ge=0, le=200)
     """The output keeps the input's activity over regions of this FWHM; 0 leaves it as the network gives it."""
 
@@ -67,7 +69,10 @@ class Trained(Denoiser):
     ) -> Model:
         from lowpet.learn.training import Budget, train_network
 
-        budget, recipe = Budget(self.steps, self.minutes, self.patience), self.model_dump_json(exclude={"minutes"})
+        budget, recipe = (
+            Budget(self.steps, self.minutes, self.patience, self.bfloat16),
+            self.model_dump_json(exclude={"minutes"}),
+        )
         record = train_network(network.to(device.networks), stages, task, budget, checkpoint, recipe)
         parameters = sum(weights.numel() for weights in network.parameters())
         return Model(

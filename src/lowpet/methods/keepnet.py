@@ -44,6 +44,7 @@ class Keepnet(Trained):
     batch: int = Field(3, ge=1)
     learning_rate: float | None = Field(None, gt=0)
     """At the peak of the schedule: by default 1e-4 for fine-tuning, and 8e-4 for new weights."""
+    bfloat16: bool = True
     conserve_mm: float = Field(40.0, ge=0, le=200)
 
     @property
