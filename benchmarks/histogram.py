@@ -14,8 +14,7 @@ import numpy as np
 from timing import seconds
 
 from lowpet import MMR
-from lowpet.io.siemens import read_listmode
-from lowpet.physics.histogram import tally
+from lowpet.io.scans import read_listmode
 from lowpet.physics.rays import Window
 
 from helpers import LISTMODE_KEYS, PROMPT, header_bytes, timed  # isort: skip
@@ -75,7 +74,7 @@ with tempfile.TemporaryDirectory() as name:
                 events = rng.integers(4084 * 252 * 344, size=10**6) + PROMPT * (rng.random(10**6) < 0.8)
                 timed(events, 1, second).tofile(file)
         scan = read_listmode(folder / "scan.l.hdr")
-        ours = seconds(lambda scan=scan: tally(scan, [scan.frame().words], Window.full(MMR)), 3, time.process_time)
+        ours = seconds(lambda scan=scan: scan.tally(scan.frame(), Window.full(MMR)), 3, time.process_time)
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         command = [Path(os.environ["LOWPET_STIR_BIN"]) / "lm_to_projdata", "stir.par"]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)

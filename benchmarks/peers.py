@@ -16,21 +16,27 @@ def line_ends_mm(projector, views):
     return ends.reshape(2, -1, 3)
 
 
-def _joseph(name, ends, grid, image, values):
-    function = getattr(ctypes.CDLL(os.environ["LOWPET_PARALLELPROJ"]), name)
+def _joseph(name, ends, grid, image, values, tof=None):
+    """`tof` is the bins' width and the timing's standard deviation, in mm, and each line's bin from the middle one."""
+    function = getattr(ctypes.CDLL(os.environ["LOWPET_PARALLELPROJ"]), name + "_tof_lm" * bool(tof))
     floats = np.ctypeslib.ndpointer(np.float32, flags="C")
     function.argtypes = [*[floats] * 6, ctypes.c_int64, np.ctypeslib.ndpointer(np.int32)]
     origin, voxel = grid.affine[:3, 3].astype(np.float32), np.array(grid.voxel_mm, np.float32)
-    function(ends[0], ends[1], image, origin, voxel, values, len(values), np.array(grid.shape, np.int32))
+    arguments = [ends[0], ends[1], image, origin, voxel, values, len(values), np.array(grid.shape, np.int32)]
+    if tof:
+        shorts, flag = np.ctypeslib.ndpointer(np.int16), ctypes.c_ubyte
+        function.argtypes = [*function.argtypes, ctypes.c_float, floats, floats, ctypes.c_float, shorts, flag, flag]
+        arguments += [tof[0], np.array([tof[1]], np.float32), np.zeros(1, np.float32), 3.0, tof[2], 0, 0]
+    function(*arguments)
 
 
-def parallelproj_forward(ends, grid, image):
+def parallelproj_forward(ends, grid, image, tof=None):
     values = np.zeros(ends.shape[1], np.float32)
-    _joseph("joseph3d_fwd", ends, grid, image, values)
+    _joseph("joseph3d_fwd", ends, grid, image, values, tof)
     return values
 
 
-def parallelproj_adjoint(ends, grid, values):
+def parallelproj_adjoint(ends, grid, values, tof=None):
     image = np.zeros(grid.shape, np.float32)
-    _joseph("joseph3d_back", ends, grid, image, np.ascontiguousarray(values).ravel())
+    _joseph("joseph3d_back", ends, grid, image, np.ascontiguousarray(values).ravel(), tof)
     return image

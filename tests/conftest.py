@@ -26,6 +26,13 @@ def need(found, what):
     return found
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     return Path(need(os.environ.get("LOWPET_TEST_DATA"), "LOWPET_TEST_DATA")).resolve()

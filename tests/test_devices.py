@@ -9,7 +9,7 @@ from helpers import SMALL, SMALL_GRID
 from lowpet import InputError
 from lowpet.cuda import compile_cuda
 from lowpet.device import CPU, choose_device
-from lowpet.physics.projector import check_against_cpu
+from lowpet.physics.self_check import check_against_cpu
 
 choose = choose_device.__wrapped__  # without its cache
 

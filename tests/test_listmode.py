@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lowpet import MMR, InputError
-from lowpet.io.siemens import read_listmode
-from lowpet.physics.histogram import singles_rates_per_s, tally
-from lowpet.physics.listmode import Listmode
+from lowpet.io.scans import read_listmode
+from lowpet.physics.norm import Norm
+from lowpet.physics.petlink import Petlink
 from lowpet.physics.pairs import pair_sums, slab_pair_sums
-from lowpet.physics.randoms import fit_singles
 from lowpet.physics.rays import Window
 from lowpet.simulate.draw import Draw
 
@@ -19,8 +18,8 @@ ADDRESSES = 4084 * 252 * 344
 
 
 def test_the_worked_example_and_address_zero():
-    scan = Listmode(MMR, np.array([0x48111AB2, TIME, 0, 0xBC000000, 0xFFFF0000, 0xC4000001], np.uint32))
-    found = tally(scan, [scan.frame().words], Window.full(MMR))
+    scan = Petlink(MMR, np.array([0x48111AB2, TIME, 0, 0xBC000000, 0xFFFF0000, 0xC4000001], np.uint32))
+    found = scan.tally(scan.frame(), Window.full(MMR))
     assert found.counts[54, 130, 165] == found.counts.sum() == found.prompts == 1
     assert found.delayeds == 1 and found.fan_sums.sum() == 2 and not found.singles.any()
 
@@ -32,21 +31,21 @@ def test_the_worked_example_and_address_zero():
 def test_a_window_holds_the_events_whose_last_tag_is_inside(gaps, window):
     times_ms, events = np.cumsum([step for step, _ in gaps]), np.array([count for _, count in gaps])
     words = np.concatenate([[TIME + time, *[PROMPT] * count] for time, count in zip(times_ms, events, strict=True)])
-    scan, start_ms, stop_ms = Listmode(MMR, words.astype(np.uint32)), window[0], sum(window)
+    scan, start_ms, stop_ms = Petlink(MMR, words.astype(np.uint32)), window[0], sum(window)
     if stop_ms <= times_ms[0] or start_ms > times_ms[-1]:
         with pytest.raises(InputError, match="holds nothing"):
             scan.frame(start_ms / 1000, stop_ms / 1000)
         return
     frame = scan.frame(start_ms / 1000, stop_ms / 1000)
-    assert tally(scan, [frame.words]).prompts == events[(times_ms >= start_ms) & (times_ms < stop_ms)].sum()
+    assert scan.tally(frame).prompts == events[(times_ms >= start_ms) & (times_ms < stop_ms)].sum()
     assert frame.duration_s == (min(stop_ms, times_ms[-1] + 1) - max(start_ms, times_ms[0])) / 1000
 
 
 @given(st.lists(st.integers(0, 2**32 - 1), max_size=60))
 def test_any_words_give_a_count_or_a_message(words):
-    scan = Listmode(MMR, np.array(words, np.uint32))
+    scan = Petlink(MMR, np.array(words, np.uint32))
     try:
-        found = tally(scan, [scan.frame().words], Window(MMR, np.full(252, 170), 2))
+        found = scan.tally(scan.frame(), Window(MMR, np.full(252, 170), 2))
     except InputError:
         return
     assert found.prompts + found.delayeds == sum(word < TIME for word in words)
@@ -57,9 +56,9 @@ def test_any_words_give_a_count_or_a_message(words):
     [([], "time tag"), ([TIME, TIME + 9, TIME + 3, TIME + 10], "backwards"), ([TIME, PROMPT + ADDRESSES], "outside")],
 )
 def test_damage_is_named(words, message):
-    scan = Listmode(MMR, np.array(words, np.uint32))
+    scan = Petlink(MMR, np.array(words, np.uint32))
     with pytest.raises(InputError, match=message):
-        tally(scan, [scan.frame().words])
+        scan.tally(scan.frame())
 
 
 def test_memory_does_not_grow_with_the_file(tmp_path):
@@ -68,7 +67,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
         events = np.random.default_rng(0).integers(ADDRESSES, size=millions * 10**6) + PROMPT
         scan = read_listmode(write_scan(tmp_path, timed(events, 1)))
         tracemalloc.start()
-        assert tally(scan, [scan.frame().words]).prompts == len(events)
+        assert scan.tally(scan.frame()).prompts == len(events)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.05 * peaks[1]
@@ -79,10 +78,10 @@ def test_a_frame_between_singles_polls_takes_its_neighbours():
         return (0b101 << 29) + (np.arange(224) << 19) + rate // 8
 
     words = np.concatenate([poll(8000), timed([PROMPT] * 9, 2), poll(16000), timed([PROMPT] * 9, 2, 2)])
-    scan = Listmode(MMR, words.astype(np.uint32))
+    scan = Petlink(MMR, words.astype(np.uint32))
     for window, rate in {(0, 1): 8000, (0, 4): 12000, (3, 3.5): 16000}.items():
         frame = scan.frame(*window)
-        np.testing.assert_array_equal(singles_rates_per_s(scan, frame, tally(scan, [frame.words])), np.full(224, rate))
+        np.testing.assert_array_equal(scan.singles_rates_per_s(frame, scan.tally(frame)), np.full(224, rate))
 
 
 def test_pair_sums_and_the_singles_fit_against_plain_loops():
@@ -95,7 +94,7 @@ def test_pair_sums_and_the_singles_fit_against_plain_loops():
         np.add.at(fan_sums[r2], c2, rates)
     np.testing.assert_allclose(pair_sums(x, Window.full(SMALL)), expected, rtol=1e-5)
     np.testing.assert_allclose(slab_pair_sums(x, SMALL).sum(axis=2), expected.sum(axis=2), rtol=1e-5)
-    np.testing.assert_allclose(fit_singles(fan_sums, SMALL), x, rtol=1e-2)
+    np.testing.assert_allclose(Norm.ideal(SMALL).fit_singles(fan_sums, SMALL), x, rtol=1e-2)
 
 
 EVENTS = np.arange(200_000, dtype=np.uint32) + PROMPT * (np.arange(200_000, dtype=np.uint32) % 2)

@@ -27,7 +27,8 @@ from lowpet import MMR, InputError, Volume
 from lowpet.image.resample import resample
 from lowpet.io.images import read_image, write_image
 from lowpet.io.mumap import read_mu_map
-from lowpet.io.siemens import read_listmode, read_norm
+from lowpet.io.scans import read_listmode
+from lowpet.io.siemens import read_norm
 from lowpet.physics.attenuation import MuMap
 
 WORDS = timed(addresses(ball((0, 0, 0), 9, 9000, np.random.default_rng(0)), np.random.default_rng(0)) + PROMPT, 1)

@@ -11,12 +11,12 @@ from lowpet.image.gaussian import blur
 from lowpet.image.resample import resample_like
 from lowpet.io.images import read_image
 from lowpet.io.mumap import read_mu_map
-from lowpet.io.siemens import read_listmode, read_norm
+from lowpet.io.scans import read_listmode
+from lowpet.io.siemens import read_norm
 from lowpet.physics.attenuation import MuMap
-from lowpet.physics.histogram import tally
-from lowpet.physics.listmode import PROMPT, TAG, Listmode
+from lowpet.physics.histogram import PROMPT, TAG
+from lowpet.physics.petlink import Petlink
 from lowpet.physics.pairs import pair_sums
-from lowpet.physics.randoms import fit_singles
 from lowpet.physics.rays import Window
 
 FULL = Window.full(MMR)
@@ -40,8 +40,8 @@ def sampled(sinogram, rows):
 @pytest.mark.parametrize("kind", ["prompts", "delayeds"])
 def test_histogram_is_identical_in_every_bin(data, excerpt, kind):
     words, stir = excerpt.words[:], np.load(data / "mmr-brain-phantom/expected.npz")
-    scan = excerpt if kind == "prompts" else Listmode(MMR, np.where(words < TAG, words ^ PROMPT, words))
-    counts = tally(scan, [scan.frame(0, 0.3).words], FULL).counts.transpose(2, 0, 1).ravel()
+    scan = excerpt if kind == "prompts" else Petlink(MMR, np.where(words < TAG, words ^ PROMPT, words))
+    counts = scan.tally(scan.frame(0, 0.3), FULL).counts.transpose(2, 0, 1).ravel()
     np.testing.assert_array_equal(np.flatnonzero(counts), stir[f"{kind}_index"])
     np.testing.assert_array_equal(counts[counts > 0], stir[f"{kind}_count"])
 
@@ -74,9 +74,9 @@ def test_norm(data):
 
 
 def test_randoms(data, excerpt):
-    found = tally(excerpt, [excerpt.frame().words])
+    found = excerpt.tally(excerpt.frame())
     np.testing.assert_array_equal(found.fan_sums, np.load(data / "mmr-brain-phantom/expected.npz")["delayed_fan_sums"])
-    randoms = pair_sums(fit_singles(found.fan_sums, MMR), FULL)
+    randoms = pair_sums(excerpt.detection.fit_singles(found.fan_sums, MMR), FULL)
     assert randoms.sum(dtype=float) == pytest.approx(found.delayeds, rel=1e-4)
     # STIR leaves radial bin 0 out of its fit, which moves a bin by up to 2 %.
     np.testing.assert_allclose(*sampled(randoms, expected(data, "mmr-brain-phantom")["randoms"]["bins"]), rtol=0.02)

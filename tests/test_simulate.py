@@ -32,7 +32,7 @@ def test_the_prompts_have_their_shares(expected):
     trues = float(expected.counts.sum(dtype=float) - expected.model().background.sum())
     randoms, scatter = (
         slab_pair_sums(expected.singles, MMR).sum(),
-        expected.scale * expected.scatter.slab_sums(expected.norm).sum(),
+        expected.scale * expected.scatter.slab_sums(expected.norm.slab_sums(expected.geometry.scanner)).sum(),
     )
     assert np.array([trues, scatter, randoms]) / 3e6 == pytest.approx([0.46, 0.28, 0.26], abs=1e-3)
 

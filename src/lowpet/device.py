@@ -50,7 +50,7 @@ def choose_device(name: DeviceName) -> Device:
             raise InputError(f"device: 'cuda' was asked for, but {cause}; choose 'auto' or 'cpu'")
         return CPU
     from lowpet.cuda import Cuda
-    from lowpet.physics.projector import check_against_cpu
+    from lowpet.physics.self_check import check_against_cpu
 
     index = torch.cuda.current_device()
     torch.backends.cudnn.allow_tf32 = False  # its 10-bit products would put images 1e-3 away from the CPU's

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 if TYPE_CHECKING:
     from pydantic import BaseModel, ValidationError
@@ -31,6 +31,7 @@ def describe(error: "ValidationError", model: "type[BaseModel]") -> list[str]:
             section: Any = model
             for key in path[:-1]:
                 section = section.model_fields[key].annotation
+                section = (*get_args(section), section)[0]  # of an optional one
             known = list(section.model_fields)
             close = get_close_matches(path[-1].lower(), known, 1)
             text = "unknown key; " + (f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(known)}")

@@ -17,6 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 16  # two registers
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_SQUARE = ir.VectorType(ir.FloatType(), 4)
 _INDEX = ir.IntType(32)
 
 
@@ -40,7 +41,7 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, WIDTH), picks))
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, len(picks)), picks))
 
 
 @intrinsic
@@ -98,6 +99,54 @@ def advance(typer: Any, lanes: Any, following: Any) -> Any:
         return _shuffle(builder, args[0], args[1], list(range(1, WIDTH + 1)))
 
     return Lanes(Lanes, Lanes), emit
+
+
+def _over_squares(context: Any, builder: Any, signature: Any, args: Any, step: Callable[..., None]) -> None:
+    """Calls `step` in a loop with pointers to a square's two pairs of voxels, their four values and its weights."""
+    image, places, weights = (context.make_array(signature.args[n])(context, builder, args[n]).data for n in (0, 1, 3))
+    pair, weights = ir.VectorType(ir.FloatType(), 2).as_pointer(), builder.bitcast(weights, _SQUARE.as_pointer())
+    beyond = builder.gep(image, [args[2]])
+    with cgutils.for_range(builder, args[4]) as loop:
+        place = builder.zext(builder.load(builder.gep(places, [loop.index])), loop.index.type)
+        pairs = [builder.bitcast(builder.gep(start, [place]), pair) for start in (image, beyond)]
+        values = _shuffle(builder, builder.load(pairs[0], align=4), builder.load(pairs[1], align=4), [0, 1, 2, 3])
+        step(pairs, values, builder.load(builder.gep(weights, [loop.index]), align=4))
+
+
+@intrinsic
+def read_squares(typer: Any, image: Any, places: Any, across: Any, weights: Any, count: Any) -> Any:
+    """The sum over k of weights[4k : 4k + 4] times image[places[k] + (0, 1, across, across + 1)]. Places are uint32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = cgutils.alloca_once_value(builder, ir.Constant(_SQUARE, None))
+
+        def step(pairs: Any, values: Any, weights: Any) -> None:
+            builder.store(builder.fadd(builder.load(sums), builder.fmul(values, weights)), sums)
+
+        _over_squares(context, builder, signature, args, step)
+        a, b, c, d = (builder.extract_element(builder.load(sums), _INDEX(n)) for n in range(4))
+        return builder.fadd(builder.fadd(a, b), builder.fadd(c, d))
+
+    return types.float32(image, places, types.intp, weights, types.intp), emit
+
+
+@intrinsic
+def add_squares(typer: Any, image: Any, places: Any, across: Any, weights: Any, count: Any, value: Any) -> Any:
+    """The transpose of `read_squares`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        one = builder.insert_element(ir.Constant(_SQUARE, None), args[5], _INDEX(0))
+        spread = _shuffle(builder, one, one, [0] * 4)
+
+        def step(pairs: Any, values: Any, weights: Any) -> None:
+            total = builder.fadd(values, builder.fmul(spread, weights, flags=("contract",)), flags=("contract",))
+            for pair, picks in zip(pairs, ([0, 1], [2, 3]), strict=True):
+                builder.store(_shuffle(builder, total, total, picks), pair, align=4)
+
+        _over_squares(context, builder, signature, args, step)
+        return context.get_dummy_value()
+
+    return types.void(image, places, types.intp, weights, types.intp, types.float32), emit
 
 
 def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> None:

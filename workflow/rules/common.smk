@@ -8,7 +8,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from lowpet.errors import InputError
-from lowpet.io.heads import HEADS, cache_folder, is_address
+from lowpet.io.cache import cache_folder
+from lowpet.io.heads import HEADS, is_address
 from lowpet.methods import all_methods
 from lowpet.study.config import NAME
 from lowpet.study.entries import NOISE_FREE, STANDARD, VARIED

@@ -2,6 +2,7 @@
 
 
 ANATOMY = PLAN.config.phantoms.anatomy
+SCANNER = PLAN.config.phantoms.scanner and PLAN.config.phantoms.scanner.model_dump()
 
 
 def head_of(w):
@@ -49,6 +50,7 @@ rule phantom:
             seed=PLAN.seed("phantom", w.subject),
             anatomy=ANATOMY,
             head=None if ANATOMY == "mni152" else PLAN.head(w.subject),
+            scanner=SCANNER,
             tracer=PLAN.config.phantoms.tracer,
             hot_lesions=PLAN.config.phantoms.hot_lesions,
             cold_lesions=PLAN.config.phantoms.cold_lesions,
@@ -74,6 +76,7 @@ rule simulate:
         settings=lambda w: settings(
             "simulate",
             seed=PLAN.seed("simulate", w.subject, w.level, w.realisation),
+            scanner=SCANNER,
             counts=PLAN.counts(w.subject, w.level),
             reduce="time" if w.level == REFERENCE else PLAN.config.phantoms.reduce,
         ),

@@ -10,6 +10,7 @@ def scan_settings(script, w, **values):
     scan, measured = PLAN.scans[w.subject], PLAN.config.measured
     options = {
         "weight_kg": scan.weight_kg,
+        "orientation": scan.orientation,
         "voxel_mm": measured.voxel_mm,
         "scatter": measured.scatter,
         "calibration": measured.calibration_factor,

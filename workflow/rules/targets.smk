@@ -1,12 +1,16 @@
 # What a run makes.
 
 
+def unshown(subject, level):
+    return [] if level in (NOISE_FREE, REALIGNED) else PLAN.reconstructed(subject, activity=False)
+
+
 def saved_images():
     """Wildcards of every image that the study is run for."""
     for subject in [*PLAN.phantoms("test"), *PLAN.scans]:
         for level in PLAN.whole_levels(subject) + PLAN.sampled_levels(subject):
             for number in PLAN.realisations(subject, level):
-                for label in PLAN.labels(subject, level):
+                for label in PLAN.labels(subject, level) + unshown(subject, level):
                     yield SimpleNamespace(subject=subject, level=level, realisation=number, label=label)
 
 

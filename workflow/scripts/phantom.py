@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from lowpet.io.images import write_image
+from lowpet.physics.scanner import MMR, plain_cylinder
 from lowpet.simulate.phantom import make_phantom
 from lowpet.study.anatomy import head_for
 from lowpet.study.job import job
@@ -12,6 +13,7 @@ from lowpet.study.job import job
 with job(snakemake) as settings:
     rng = np.random.default_rng(settings.seed)
     tissues = head_for(settings.anatomy, settings.head, snakemake.input, rng)[0]
-    phantom = make_phantom(tissues, rng, settings.hot_lesions, settings.cold_lesions, settings.tracer)
+    scanner = plain_cylinder(**settings.scanner) if settings.scanner else MMR
+    phantom = make_phantom(tissues, rng, settings.hot_lesions, settings.cold_lesions, settings.tracer, scanner)
     for name, volume in {"truth": phantom.pet, "mr": phantom.t1, "mu": phantom.mu, "regions": phantom.regions}.items():
         write_image(volume, Path(snakemake.output[name]))

@@ -4,10 +4,16 @@ from pathlib import Path
 
 from lowpet.io.acquisitions import write_acquisition
 from lowpet.io.images import read_image
+from lowpet.physics.scanner import plain_cylinder
+from lowpet.simulate.events import EventSimulator
 from lowpet.simulate.poisson import expected_scan, realisation
 from lowpet.study.job import job
 
 with job(snakemake) as settings:
     truth, mu = read_image(Path(snakemake.input.truth)), read_image(Path(snakemake.input.mu))
-    expected = expected_scan(truth, mu, settings.counts, settings.reduce)
-    write_acquisition(realisation(expected, settings.seed), Path(snakemake.output[0]))
+    if settings.scanner:
+        simulator = EventSimulator(truth, mu, settings.counts, plain_cylinder(**settings.scanner), settings.reduce)
+        write_acquisition(simulator.realisation(settings.seed), Path(snakemake.output[0]))
+    else:
+        expected = expected_scan(truth, mu, settings.counts, settings.reduce)
+        write_acquisition(realisation(expected, settings.seed), Path(snakemake.output[0]))

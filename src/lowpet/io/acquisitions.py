@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import zstandard
@@ -11,37 +12,56 @@ from safetensors.numpy import load, save
 
 from lowpet.atomic import atomic
 from lowpet.errors import InputError
-from lowpet.physics.acquisition import Acquisition
+from lowpet.io.cache import cached_array
+from lowpet.physics.acquisition import Acquisition, Sinograms
 from lowpet.physics.attenuation import MuMap
+from lowpet.physics.crystal_pairs import Pairs
+from lowpet.physics.detectors import Detectors
+from lowpet.physics.event_list import EventList
+from lowpet.physics.events import Events, Timing
 from lowpet.physics.geometry import Geometry
 from lowpet.physics.grid import Grid
 from lowpet.physics.norm import Norm
 from lowpet.physics.scanner import Scanner
 from lowpet.physics.scatter import Scatter
 
-ACQUISITION_FORMAT = 1
+ACQUISITION_FORMAT = 2  # format 1 had only sinograms, and scanners with gaps
+_EVENT_COLUMNS = "first", "second", "timing"
+
+
+def _compact(values: np.ndarray) -> np.ndarray:
+    """In the smallest type that holds them exactly."""
+    small = values.astype(np.min_scalar_type(int(values.max(initial=0))))
+    return small if np.array_equal(small, values) else values
 
 
 def write_acquisition(acquisition: Acquisition, path: Path) -> None:
-    geometry, norm = acquisition.geometry, asdict(acquisition.norm)
+    geometry, scatter = acquisition.geometry, acquisition.scatter
     description = {
         "format": ACQUISITION_FORMAT,
         "scanner": asdict(geometry.scanner),
         "grid": asdict(geometry.grid),
         "mu_grid": acquisition.mu and asdict(acquisition.mu.grid),
         "scale": acquisition.scale,
-        "bq_s_per_count": norm.pop("bq_s_per_count"),
+        "bq_s_per_count": acquisition.norm.bq_s_per_count,
         "facts": acquisition.facts,
     }
     arrays = {
         "description": np.frombuffer(json.dumps(description).encode(), np.uint8),
-        "counts": acquisition.counts.astype(np.min_scalar_type(int(acquisition.counts.max()))),
+        "counts": _compact(acquisition.counts),
         "first_bin": geometry.window.first_bin,
         "to_ras": geometry.to_ras,
         "singles": acquisition.singles,
         "mu": acquisition.mu and acquisition.mu.per_cm,
-        "scatter": acquisition.scatter and acquisition.scatter.nodes,
-    } | {f"norm.{name}": part for name, part in norm.items()}
+        "scatter": scatter and scatter.nodes,
+        "scatter_profiles": scatter and scatter.profiles,
+    }
+    if isinstance(acquisition, EventList):
+        arrays |= dict(zip(_EVENT_COLUMNS, map(_compact, acquisition.events.columns), strict=True))
+        norm = acquisition.norm.pairs._asdict() | {"bins": acquisition.norm.timing.bins}
+    else:
+        norm = {name: part for name, part in vars(acquisition.norm).items() if isinstance(part, np.ndarray)}
+    arrays |= {f"norm.{name}": part for name, part in norm.items()}
     content = save({name: np.ascontiguousarray(array) for name, array in arrays.items() if array is not None})
     with atomic(path) as partial:
         partial.write_bytes(zstandard.ZstdCompressor(level=1, write_checksum=True).compress(content))
@@ -55,21 +75,26 @@ def read_acquisition(path: Path) -> Acquisition:
         raise InputError(
             f"{path}: not a whole lowpet acquisition; delete it, and the workflow makes it again"
         ) from None
-    if description["format"] != ACQUISITION_FORMAT:
+    if description["format"] not in (1, ACQUISITION_FORMAT):
         raise InputError(f"{path}: has format {description['format']}, not {ACQUISITION_FORMAT}; upgrade lowpet")
     fields = description["scanner"]
     scanner = Scanner(**fields | {"energy_window_kev": tuple(fields["energy_window_kev"])})
     geometry = Geometry(scanner, Grid(**description["grid"]), arrays["to_ras"])
-    if arrays["counts"].shape != geometry.window.shape or (arrays["first_bin"] != geometry.window.first_bin).any():
+    shape = (len(arrays["first"]), 1, 1) if "first" in arrays else geometry.window.shape
+    if arrays["counts"].shape != shape or (arrays["first_bin"] != geometry.window.first_bin).any():
         raise InputError(f"{path}: its counts do not fit its grid; delete it, and the workflow makes it again")
     norm = {name.removeprefix("norm."): part for name, part in arrays.items() if name.startswith("norm.")}
-    return Acquisition(
-        geometry=geometry,
-        counts=arrays["counts"].astype(np.float32),
-        scale=description["scale"],
-        norm=Norm(**norm, bq_s_per_count=description["bq_s_per_count"]),
-        singles=arrays["singles"],
-        mu=MuMap(Grid(**description["mu_grid"]), arrays["mu"]) if "mu" in arrays else None,
-        scatter=Scatter(scanner, arrays["scatter"]) if "scatter" in arrays else None,
-        facts=description["facts"],
-    )
+    common: dict[str, Any] = {
+        "geometry": geometry,
+        "counts": arrays["counts"].astype(np.float32),
+        "scale": description["scale"],
+        "singles": arrays["singles"],
+        "mu": MuMap(Grid(**description["mu_grid"]), arrays["mu"]) if "mu" in arrays else None,
+        "scatter": Scatter(scanner, arrays["scatter"], arrays.get("scatter_profiles")) if "scatter" in arrays else None,
+        "facts": description["facts"],
+    }
+    if "first" not in arrays:
+        return Sinograms(norm=Norm(**norm, bq_s_per_count=description["bq_s_per_count"]), **common)
+    timing, events = Timing(norm.pop("bins")), Events.of(*(arrays[name] for name in _EVENT_COLUMNS))
+    detectors = Detectors(scanner, Pairs(**norm), timing, description["bq_s_per_count"])
+    return EventList(norm=detectors, events=events, store=cached_array, **common)

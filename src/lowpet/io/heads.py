@@ -9,10 +9,9 @@ import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from platformdirs import user_cache_path
-
 from lowpet.atomic import atomic
 from lowpet.errors import InputError
+from lowpet.io.cache import cache_folder
 
 if TYPE_CHECKING:
     from lowpet.image.volume import Volume
@@ -57,10 +56,6 @@ _BRAINWEB_04_SHA256 = "717b5577026139a4ff584e0f19068899674ae6861d7100e3031d38660
 
 def is_address(source: str | None) -> bool:
     return source is not None and source.lower().startswith(("http://", "https://"))
-
-
-def cache_folder() -> Path:
-    return user_cache_path("lowpet")
 
 
 def head_file(anatomy: Anatomy, number: int, source: str | None) -> Path:

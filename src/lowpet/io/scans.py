@@ -6,10 +6,21 @@ from typing import Any
 
 from lowpet.errors import about
 from lowpet.io.mumap import read_mu_map
-from lowpet.io.siemens import read_listmode, read_norm
+from lowpet.io.petsird import is_petsird
+from lowpet.io.siemens import read_norm, read_petlink
+from lowpet.physics.listmode import Listmode
 from lowpet.recon.measured import MeasuredScan
 
 Name = Path | str
+
+
+def read_listmode(path: Path, *, weight_kg: float | None = None, orientation: str | None = None) -> Listmode:
+    """PETSIRD or the mMR's own. A weight or an orientation given here overrides the file's."""
+    if not is_petsird(path):
+        return read_petlink(path, weight_kg=weight_kg, orientation=orientation)
+    from lowpet.io.petsird.reader import read_petsird
+
+    return read_petsird(path, weight_kg=weight_kg, orientation=orientation)
 
 
 def open_scan(
@@ -18,10 +29,11 @@ def open_scan(
     mu: Sequence[Name] = (),
     *,
     weight_kg: float | None = None,
+    orientation: str | None = None,
     **settings: Any,
 ) -> MeasuredScan:
     """Read the headers, the norm and the mu-maps, and find the object. `settings` go to `MeasuredScan.prepare`."""
-    events = read_listmode(Path(listmode), weight_kg=weight_kg)
+    events = read_listmode(Path(listmode), weight_kg=weight_kg, orientation=orientation)
     with about(listmode):
         to_ras = events.to_ras
     components, mu_maps = read_norm(Path(norm)) if norm else None, [read_mu_map(Path(path), to_ras) for path in mu]

@@ -10,13 +10,14 @@ import numpy as np
 from lowpet.errors import InputError, about
 from lowpet.io.interfile import Header
 from lowpet.io.wrappers import RawFile, open_raw
-from lowpet.physics.listmode import Listmode, Tracer
+from lowpet.physics.listmode import Tracer
 from lowpet.physics.norm import Norm
+from lowpet.physics.petlink import Petlink
 from lowpet.physics.scanner import MMR
 
 log = logging.getLogger(__name__)
 
-_ONLY_MMR = "only the Biograph mMR is supported"
+_ONLY_MMR = "of raw formats only the Biograph mMR's is read; convert other scanners' data to PETSIRD"
 _LISTMODE_VALUES = {
     "LM event and tag words format (bits)": 32,
     "axial compression": 1,
@@ -79,8 +80,8 @@ def _tracer(header: Header, weight_kg: float | None) -> Tracer:
     )
 
 
-def read_listmode(path: Path, *, weight_kg: float | None = None) -> Listmode:
-    """Check the header and open the data for streaming. A weight given here overrides the file's."""
+def read_petlink(path: Path, *, weight_kg: float | None = None, orientation: str | None = None) -> Petlink:
+    """Check the header and open the data for streaming. What is given here overrides the file's."""
     raw = _open(path, "listmode", "PETLINK bin address")
     header = raw.header
     for key, wanted in _LISTMODE_VALUES.items():
@@ -88,10 +89,10 @@ def read_listmode(path: Path, *, weight_kg: float | None = None) -> Listmode:
     low, high = (header.positive(f"energy window {end} level (keV) [1]") for end in ("lower", "upper"))
     if low and high and not low < 511 < high:
         raise header.error("energy window lower level (keV) [1]", f"gives {low:g}-{high:g} keV, without 511")
-    listmode = Listmode(
+    listmode = Petlink(
         scanner=replace(MMR, energy_window_kev=(low, high)) if low and high else MMR,
         words=_FileWords(raw),
-        orientation=(header.text("patient orientation") or "").upper() or None,
+        orientation=orientation or (header.text("patient orientation") or "").upper() or None,
         bed_mm=header.number("start horizontal bed position (mm)") or 0.0,
         tracer=_tracer(header, weight_kg or raw.weight_kg),
         singles_scale=header.positive("singles scale factor") or 8.0,

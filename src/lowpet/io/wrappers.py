@@ -41,7 +41,7 @@ def open_raw(path: Path) -> RawFile:
         if header and header.text("name of data file") == path.name:
             return _described_by(header)
     raise InputError(
-        f"{path}: not an Interfile header, DICOM or .ptd file, and no header beside it names it; give the header"
+        f"{path}: not PETSIRD, an Interfile header, DICOM or .ptd, and no header beside it names it; give the header"
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 
 class Reconstruction(Method):
+    needs: ClassVar[Literal["sinograms", "time of flight"] | None] = None
+    is_activity: ClassVar[bool] = True  # if not, its images are saved, but not scored or shown
+
     iterations: int = Field(ge=1, le=10_000)
     psf_mm: float = Field(2.5, ge=0, le=30)
     """FWHM of the Gaussian point spread function in the model; 0 for none."""
@@ -56,6 +59,7 @@ class Reconstruction(Method):
         for number, image in enumerate(self.iterates(model, counts), 1):
             if number in keep:
                 kept.append(acquisition.geometry.volume(image.cpu().numpy()).data)
-        facts["CountExcess"] = [count_excess(model, counts, image)]
+        if self.is_activity:
+            facts["CountExcess"] = [count_excess(model, counts, image)]
         final = acquisition.geometry.volume(image.cpu().numpy(), facts)
         return final, final.with_data(np.stack(kept, -1)).with_facts(Iterations=sorted(set(keep))) if kept else None

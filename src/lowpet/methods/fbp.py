@@ -21,6 +21,7 @@ class Fbp(Reconstruction):
     name = "fbp"
     reference = "Ramachandran and Lakshminarayanan 1971; Defrise et al. 1997"
     uses_gpu = False
+    needs = "sinograms"
 
     iterations: int = Field(1, ge=1, le=1)
     psf_mm: float = Field(0.0, ge=0, le=0)

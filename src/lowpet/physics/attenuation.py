@@ -12,7 +12,7 @@ from lowpet.image.masks import bounding_box
 from lowpet.image.resample import resample
 from lowpet.image.volume import Volume
 from lowpet.physics.grid import Grid
-from lowpet.physics.projector import Projector
+from lowpet.physics.projector import LineProjector, Projector
 from lowpet.physics.rays import Window
 from lowpet.physics.scanner import MMR_VOXEL_MM, Scanner
 
@@ -59,5 +59,8 @@ class MuMap:
 
     def factors(self, window: Window, device: Device = CPU) -> torch.Tensor:
         """The share of pairs that survive along each bin's line."""
-        per_mm = torch.from_numpy(self.per_cm * np.float32(-0.1)).to(device.tensors)
-        return Projector(window.scanner, self.grid, window=window, device=device).forward(per_mm).exp_()
+        return self.survival(Projector(window.scanner, self.grid, window=window, device=device))
+
+    def survival(self, projector: LineProjector) -> torch.Tensor:
+        """The same along the lines of any projector on this map's grid."""
+        return projector.forward(torch.from_numpy(self.per_cm * np.float32(-0.1)).to(projector.device.tensors)).exp_()

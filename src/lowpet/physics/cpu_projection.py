@@ -7,12 +7,10 @@ weights f and 1 - f, and shift one sum by a slice at the end. Segments +s and -s
 from typing import NamedTuple
 
 import numpy as np
-from numba import get_num_threads, njit, prange
-from torch import Tensor
+from numba import njit, prange
 
-from lowpet.physics.rays import RayTable
 from lowpet.physics.scanner import Scanner
-from lowpet.simd import WIDTH, advance, aligned_array, aligned_zeros, load, prefetch, splat, store
+from lowpet.simd import WIDTH, advance, aligned_zeros, load, prefetch, splat, store
 
 FORWARD, ADJOINT, RATIO = range(3)
 SMALLEST_EXPECTED = 1e-12  # counts; keeps measured / expected finite
@@ -303,62 +301,3 @@ def sweep(
     for thread in prange(threads):
         share = (np.int64(thread) * views // threads, (np.int64(thread) + 1) * views // threads)
         _sweep_views(mode, share, walks, lines, axial, image, backs[thread], sinogram, factors, background)
-
-
-@njit(cache=True, parallel=True)
-def pad(image: np.ndarray, support: np.ndarray, padded: np.ndarray) -> None:
-    """Copy the supported columns of an (x, y, z) image into the kernels' layout, whose other values stay zero."""
-    for x in prange(image.shape[0]):
-        for y in range(image.shape[1]):
-            if support[x, y]:
-                source, target = image[x, y], padded[x + 1, y + 1]
-                for z in range(len(source)):
-                    target[z] = source[z]
-
-
-@njit(cache=True, parallel=True)
-def gather(backs: np.ndarray, support: np.ndarray, image: np.ndarray) -> None:
-    """Sum the threads' padded images into an (x, y, z) one, with zero outside the support."""
-    for x in prange(image.shape[0]):
-        for y in range(image.shape[1]):
-            target = image[x, y]
-            target[:] = 0
-            for thread in range(len(backs) if support[x, y] else 0):
-                source = backs[thread, x + 1, y + 1]
-                for z in range(len(target)):
-                    target[z] += source[z]
-
-
-def _span(sinogram: Tensor) -> Span:
-    size = (len(sinogram) - 1) * sinogram.stride(0) + sinogram[0].numel()
-    return sinogram.as_strided((size,), (1,)).numpy(), sinogram.stride(0)
-
-
-class CpuProjection:
-    """Runs the kernels on one image or sinogram at a time, and owns their work space."""
-
-    MAX_WORK_BYTES = 1 << 30  # each thread back-projects into an image of its own
-
-    def __init__(self, scanner: Scanner, support: np.ndarray) -> None:
-        self._axial = Axial.of(scanner)
-        self._support = support
-        self._shape = (support.shape[0] + 2, support.shape[1] + 2, self._axial.column)
-        self._image = aligned_array(self._shape)
-        self._backs = np.empty((0, self._image.size), np.float32)
-
-    def run(self, mode: int, table: RayTable, image: Tensor | None, back: Tensor | None, *sinograms: Tensor) -> None:
-        """`sweep`, reading `image` and writing `back` where the mode has them."""
-        threads = min(get_num_threads(), len(table.walks))
-        if image is not None:
-            pad(image.numpy(), self._support, self._image)
-        if back is None:
-            backs = np.empty((threads, 0), np.float32)
-        else:
-            threads = min(threads, max(self.MAX_WORK_BYTES // self._image.nbytes, 1))
-            if len(self._backs) < threads:
-                self._backs = aligned_array((threads, self._image.size))
-            backs = self._backs[:threads]
-        spans = [_span(sinogram) for sinogram in (sinograms * 3)[:3]]
-        sweep(mode, table.walks, table.lines, self._axial, self._image.ravel(), backs, *spans)
-        if back is not None:
-            gather(backs.reshape(threads, *self._shape), self._support, back.numpy())

@@ -9,7 +9,7 @@ import numpy as np
 from lowpet.errors import InputError
 from lowpet.image.volume import Volume
 from lowpet.physics.grid import Grid
-from lowpet.physics.listmode import scanner_to_ras
+from lowpet.physics.orientation import scanner_to_ras
 from lowpet.physics.rays import Window
 from lowpet.physics.scanner import Scanner
 

@@ -1,35 +1,26 @@
-"""A listmode scan: 32-bit PETLINK words, and what its header says about them."""
+"""What every listmode format gives: events in time, the scanner that counted them, and the patient's place in it."""
 
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lowpet.errors import InputError
-from lowpet.physics.scanner import Scanner
+from lowpet.physics.scanner import SLABS, Scanner
 
-# The top bits of a word: 01 prompt, 00 delayed, 100 time, 101 singles; the rest is skipped.
-PROMPT, TAG, ADDRESS_BITS = 1 << 30, 1 << 31, (1 << 30) - 1
-TIME_KIND, SINGLES_KIND, TIME_BITS = 0b100, 0b101, (1 << 29) - 1
-CHUNK_WORDS = 1 << 20
+if TYPE_CHECKING:
+    from lowpet.physics.acquisition import Acquisition, Detection
+    from lowpet.physics.events import Events
+    from lowpet.physics.geometry import Geometry
+    from lowpet.physics.norm import Norm
+    from lowpet.physics.rays import Window
 
-# Signs that take the scanner's x, y and z to the patient's right, anterior and superior.
-RAS_SIGNS = {"HFS": (-1, -1, -1), "HFP": (1, 1, -1), "FFS": (1, -1, 1), "FFP": (-1, 1, 1)}
-
-
-def scanner_to_ras(orientation: str, bed_mm: float = 0.0) -> np.ndarray:
-    """4x4 transform from scanner to patient coordinates."""
-    transform = np.diag([*RAS_SIGNS[orientation], 1.0])
-    transform[2, 3] = bed_mm
-    return transform
-
-
-class Words(Protocol):
-    """A uint32 array, or a file that is read like one."""
-
-    def __len__(self) -> int: ...
-    def __getitem__(self, part: slice, /) -> np.ndarray: ...
+Draw = Callable[[np.ndarray, int], np.ndarray]  # (words, position of the first) -> the words to count
+SURVEY_EVENTS = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -46,11 +37,10 @@ class Tracer:
 
 @dataclass(frozen=True)
 class Frame:
-    """The events with start <= time < stop, and the words that hold them."""
+    """The events with start <= time < stop."""
 
     start_ms: int
     stop_ms: int
-    words: range
 
     @property
     def duration_s(self) -> float:
@@ -58,34 +48,102 @@ class Frame:
 
 
 @dataclass(frozen=True, eq=False)
-class Listmode:
-    """An event takes the time of the last time tag before it."""
+class Tally:
+    """What one pass over some events found."""
 
-    scanner: Scanner
-    words: Words
-    orientation: str | None = "HFS"
-    bed_mm: float = 0.0
-    tracer: Tracer = Tracer()
-    singles_scale: float = 8.0
+    overview: np.ndarray  # (views, radial bins, slabs): all prompts
+    fan_sums: np.ndarray  # the delayeds that touched each crystal
+    moments: np.ndarray  # (seconds, prompts or delayeds, 4): the events in the window, and their summed x, y, z in mm
+    per_second: np.ndarray  # (seconds, prompts or delayeds): all events
+    singles: np.ndarray  # (2, buckets): how many singles tags, and the sum of their values
+    counts: np.ndarray | None = None  # the prompts in a window: a float32 sinogram, or the weights of `events`
+    events: Events | None = None
+
+    @classmethod
+    def zeros(cls, scanner: Scanner, crystals: tuple[int, ...], end_ms: int, buckets: int, kind: type) -> Tally:
+        seconds = end_ms // 1000 + 1
+        return cls(
+            np.zeros((scanner.views, scanner.radial_bins, SLABS), kind),
+            np.zeros(crystals, kind),
+            np.zeros((seconds, 2, 4)),
+            np.zeros((seconds, 2), np.int64),
+            np.zeros((2, buckets), np.int64),
+        )
 
     @property
-    def to_ras(self) -> np.ndarray:
-        if self.orientation not in RAS_SIGNS:
-            found = "missing" if self.orientation is None else repr(self.orientation)
-            raise InputError(f"'patient orientation' is {found}; set it to one of {', '.join(RAS_SIGNS)}")
-        return scanner_to_ras(self.orientation, self.bed_mm)
+    def prompts(self) -> int:
+        return int(self.per_second[:, 0].sum())
 
-    @cached_property
+    @property
+    def delayeds(self) -> int:
+        return int(self.per_second[:, 1].sum())
+
+    def count_rates(self, frame: Frame, fraction: float, most: int = 60) -> list[list[float]]:
+        """Rows of start in s, and prompts and delayeds per second in the scan, of which `fraction` was counted."""
+        first, last = frame.start_ms // 1000, -(-frame.stop_ms // 1000)
+        starts = np.arange(first, last, -(-(last - first) // most))
+        edges_s = np.clip([*starts, last], frame.start_ms / 1000, frame.stop_ms / 1000)
+        rates = np.add.reduceat(self.per_second[:last], starts) / (fraction * np.diff(edges_s))[:, None]
+        return list(np.column_stack([edges_s[:-1], rates.round()]).tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class Counted:
+    """One frame, with no attenuation or scatter yet."""
+
+    acquisition: Acquisition
+    tally: Tally
+    dead_time_factor: float | None  # None if the scan does not tell
+
+
+class Listmode(ABC):
+    scanner: Scanner
+    tracer: Tracer
+    orientation: str | None
+    bed_mm: float
+
+    @property
+    @abstractmethod
+    def to_ras(self) -> np.ndarray:
+        """4x4 transform from scanner to patient coordinates."""
+
+    @property
+    @abstractmethod
     def span_ms(self) -> tuple[int, int]:
-        """When the scan starts and ends, by its time tags. Headers are often wrong about this."""
-        if (first := self._next_tag(0)) is None:
-            raise InputError(f"none of its {len(self.words):,} words is a time tag; it is empty or not listmode data")
-        begin, size = len(self.words), 4096
-        while (last := self._tags(begin := max(begin - size, 0), size)[1]).size == 0:
-            size = min(4 * size, CHUNK_WORDS)
-        if last[-1] < first[1]:
-            raise InputError(f"its time tags run from {first[1]} ms back to {last[-1]} ms; the file is damaged")
-        return first[1], int(last[-1]) + 1
+        """When the scan starts and ends."""
+
+    @property
+    @abstractmethod
+    def detection(self) -> Detection:
+        """The scanner's efficiencies, or those of its geometry alone."""
+
+    @property
+    @abstractmethod
+    def lacks(self) -> set[str]:
+        """The corrections that cannot be made, whatever the mu-map."""
+
+    @property
+    def timing_ps(self) -> float | None:
+        """The FWHM of the time of flight, if events have one."""
+        return None
+
+    @abstractmethod
+    def with_norm(self, norm: Norm) -> Listmode: ...
+
+    @abstractmethod
+    def estimate_prompts(self, frame: Frame) -> float:
+        """A frame's prompts to about 1 %, at once."""
+
+    @abstractmethod
+    def tally(self, frame: Frame, window: Window | None = None, draw: Draw | None = None) -> Tally:
+        """Without a window, memory does not depend on the frame's length."""
+
+    @abstractmethod
+    def survey(self) -> Tally:
+        """Of about SURVEY_EVENTS events from all over the scan."""
+
+    @abstractmethod
+    def counted(self, frame: Frame, geometry: Geometry, scale: float, draw: Draw | None) -> Counted: ...
 
     def frame(self, start_s: float | None = None, stop_s: float | None = None) -> Frame:
         """The part of a time window that the scan covers."""
@@ -99,43 +157,4 @@ class Listmode:
                 f"the time window from {start_s:g} s to {stop_s:g} s holds nothing; "
                 f"the scan runs from {first_ms / 1000:g} s to {end_ms / 1000:g} s"
             )
-        return Frame(start_ms, stop_ms, range(self._locate(start_ms), self._locate(stop_ms)))
-
-    def spread(self, words: range, most: int, pieces: int = 32) -> list[range]:
-        """Evenly spaced parts of a range that hold `most` words in all, or the whole of a shorter one."""
-        if len(words) <= most:
-            return [words]
-        return [words[n * len(words) // pieces :][: most // pieces] for n in range(pieces)]
-
-    def estimate_prompts(self, frame: Frame) -> float:
-        """A frame's prompts to about 1 %, at once."""
-        sample = [self.words[part.start : part.stop] for part in self.spread(frame.words, 1 << 17)]
-        return float(np.mean(np.concatenate(sample) >> 30 == 1) * len(frame.words)) if frame.words else 0.0
-
-    def _tags(self, begin: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-        words = self.words[begin : begin + size]
-        where = np.flatnonzero(words >> 29 == TIME_KIND)
-        return begin + where, words[where] & TIME_BITS
-
-    def _next_tag(self, begin: int) -> tuple[int, int] | None:
-        """Position and time of the first time tag at or after a position."""
-        size = 4096
-        while begin < len(self.words):
-            where, times_ms = self._tags(begin, size)
-            if where.size:
-                return int(where[0]), int(times_ms[0])
-            begin, size = begin + size, min(4 * size, CHUNK_WORDS)
-        return None
-
-    def _locate(self, time_ms: int) -> int:
-        """Position of the first word at or after a time, by bisection."""
-        if time_ms <= self.span_ms[0]:
-            return 0
-        low, high, found = 0, len(self.words), len(self.words)
-        while low < high:
-            tag = self._next_tag(middle := (low + high) // 2)
-            if tag is not None and tag[1] < time_ms:
-                low = tag[0] + 1
-            else:
-                high, found = middle, found if tag is None else tag[0]
-        return found
+        return Frame(start_ms, stop_ms)

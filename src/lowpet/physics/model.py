@@ -1,5 +1,6 @@
 """What the scanner is expected to count, given an image."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,8 +8,20 @@ import torch
 from torch import Tensor
 
 from lowpet.errors import InputError
-from lowpet.physics.projector import Projector
+from lowpet.physics.projector import LineProjector
 from lowpet.physics.psf import spread
+
+
+DATA_AXES = (-3, -2, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class AllLines:
+    """Sums over every line that could have counted, for a model that holds only those that did."""
+
+    sensitivity: Callable[[], Tensor]  # before the PSF and `share`; slow, so left until it is needed
+    background: Callable[[], float]
+    share: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,13 +30,15 @@ class AcquisitionModel:
 
     `factors` is scale * norm * attenuation, where the one scale carries duration, decay, calibration and the
     sampled fraction, so that x is always in the same units. `background` is randoms plus scatter, in counts.
-    Both are sinograms of the projector. Images (..., x, y, z) and counts may have leading batch axes.
+    Both are data of the projector: sinograms, or a value for each event. Images (..., x, y, z) and counts may have
+    leading batch axes.
     """
 
-    projector: Projector
+    projector: LineProjector
     factors: Tensor
     background: Tensor
     psf_mm: float = 0.0
+    all_lines: AllLines | None = None
     views: slice | None = None  # of a subset, within the model it was taken from
 
     def forward(self, image: Tensor) -> Tensor:
@@ -45,7 +60,15 @@ class AcquisitionModel:
     @cached_property
     def sensitivity(self) -> Tensor:
         """The true counts expected from one unit of activity in each voxel."""
+        if self.all_lines:
+            return self._psf(self.all_lines.sensitivity().to(self.factors) * self.all_lines.share)
         return self._psf(self.projector.adjoint(self.factors))
+
+    @property
+    def background_total(self) -> Tensor:
+        if self.all_lines:
+            return self.background.new_full((1, 1, 1), self.all_lines.background() * self.all_lines.share)
+        return self.background.sum(DATA_AXES, keepdim=True)
 
     @property
     def support(self) -> Tensor:
@@ -54,13 +77,14 @@ class AcquisitionModel:
         return disc[..., None].expand(self.projector.grid.shape)
 
     def subset(self, index: int, count: int) -> "AcquisitionModel":
-        """Every `count`-th view, from view `index`. Its sinograms share this model's memory."""
-        views = self.projector.sinogram_shape[0]
+        """Every `count`-th view or event, from number `index`. Its data share this model's memory."""
+        views = max(self.projector.sinogram_shape[0], 1)
         if not 0 <= index < count <= views:
             raise InputError(f"subsets: {count} is not between 1 and the number of views, {views}")
         chosen = slice(index, None, count)
         factors, background = self.factors[..., chosen, :, :], self.background[..., chosen, :, :]
-        return AcquisitionModel(self.projector.views(chosen), factors, background, self.psf_mm, chosen)
+        projector = self.projector.views(chosen) if count > 1 else self.projector
+        return AcquisitionModel(projector, factors, background, self.psf_mm, self._share(1 / count), chosen)
 
     def select(self, counts: Tensor) -> Tensor:
         """The part of the whole model's counts that belongs to this subset."""
@@ -68,7 +92,11 @@ class AcquisitionModel:
 
     def scaled(self, fraction: float) -> "AcquisitionModel":
         """The model for a random fraction of the same counts."""
-        return replace(self, factors=self.factors * fraction, background=self.background * fraction)
+        factors, background = self.factors * fraction, self.background * fraction
+        return replace(self, factors=factors, background=background, all_lines=self._share(fraction))
+
+    def _share(self, fraction: float) -> AllLines | None:
+        return self.all_lines and replace(self.all_lines, share=self.all_lines.share * fraction)
 
     def _psf(self, image: Tensor) -> Tensor:
         return spread(image, self.psf_mm, self.projector.grid.voxel_mm, self.projector.device)

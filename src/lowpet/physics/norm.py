@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lowpet.physics.pairs import pair_sums, slab_pair_sums
+from lowpet.physics.randoms import fit_singles
 from lowpet.physics.rays import Window
 from lowpet.physics.scanner import Scanner
 
@@ -61,3 +62,11 @@ class Norm:
         """(views, radial bins, slabs): efficiencies summed over each slab, with the mean geometric profile."""
         by_ray = self.geometric.mean(axis=0) * self.interference.T[np.arange(scanner.views) % scanner.block]
         return np.asarray(slab_pair_sums(self.crystal, scanner, 1 / self.axial) * by_ray[..., None])
+
+    def randoms_slab_sums(self, singles: np.ndarray, scanner: Scanner) -> np.ndarray:
+        return slab_pair_sums(singles, scanner)
+
+    def fit_singles(self, fan_sums: np.ndarray, scanner: Scanner) -> np.ndarray:
+        rings, crystals = np.zeros((scanner.rings,) * 2), np.zeros((scanner.crystals,) * 2)
+        rings[*scanner.ring_pairs] = crystals[*scanner.bin_crystals] = crystals[*scanner.bin_crystals[::-1]] = 1
+        return fit_singles(fan_sums, lambda x: rings @ x @ crystals)

@@ -2,67 +2,47 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lowpet.cuda import Cuda
 from lowpet.device import CPU, Device
 from lowpet.errors import InputError
-from lowpet.physics.cpu_projection import ADJOINT, FORWARD, RATIO, CpuProjection
-from lowpet.physics.cuda_projection import CudaProjection
+from lowpet.physics.cpu_projection import ADJOINT, FORWARD, RATIO, Axial, Span, sweep
+from lowpet.physics.cuda_projection import cuda_column, launch_rays
 from lowpet.physics.grid import Grid
 from lowpet.physics.rays import RayTable, Window
-from lowpet.physics.scanner import MMR, MMR_VOXEL_MM, Scanner
+from lowpet.physics.scanner import Scanner
+from lowpet.physics.workspace import CpuWorkspace, CudaWorkspace, Table
 from lowpet.tensors import as_tensor, empty
 
 Array = TypeVar("Array", np.ndarray, Tensor)
 
 
-class Projector:
-    """Joseph's method for sinograms, with one line for each bin. Pure geometry: it includes the bins on gaps.
+class LineProjector:
+    """Images are (..., x, y, z) along the scanner's axes, and data are (..., *sinogram_shape).
 
-    Images are (..., x, y, z) along the scanner's axes. Sinograms are (..., view, radial, plane), and hold only the
-    radial bins of `window`: by default those that cross the grid. Results are float32, of the kind given
-    and in the same place, whichever `device` does the work.
-
-    With `circular`, only voxels inside both the grid's circle and the field of view take part. The rays marked in
-    `skip` (views, width) are left at zero.
+    Results are float32, of the kind given and in the same place, whichever `device` does the work. Only the columns
+    of voxels in `support` take part.
     """
 
-    def __init__(
-        self,
-        scanner: Scanner,
-        grid: Grid,
-        *,
-        circular: bool = False,
-        window: Window | None = None,
-        skip: np.ndarray | None = None,
-        device: Device = CPU,
-    ) -> None:
-        if grid.shape[2] != scanner.slices or not np.isclose(grid.voxel_mm[2], scanner.slice_mm, rtol=1e-4):
-            raise InputError(
-                f"the grid has {grid.shape[2]} slices of {grid.voxel_mm[2]} mm; "
-                f"the {scanner.name} needs {scanner.slices} of {scanner.slice_mm} mm"
-            )
-        self.scanner, self.grid, self.device = scanner, grid, device
-        self.window = window or Window.crossing(scanner, grid, circular)
-        self.support = np.ones(grid.shape[:2], bool)
-        if circular:
-            self.support = grid.disc(grid.radius_mm) & grid.disc(scanner.field_radius_mm, (0.0, 0.0))
-        self._table = RayTable.build(self.window, grid, circular, skip)
+    def __init__(self, grid: Grid, support: np.ndarray, table: Table, device: Device) -> None:
+        self.grid, self.support, self.device, self._table = grid, support, device, table
         self._kernels = (
-            CudaProjection(scanner, self.support, device.cuda, device.tensors)
+            CudaWorkspace(support, table.column, device.cuda, device.tensors)
             if device.cuda
-            else CpuProjection(scanner, self.support)
+            else CpuWorkspace(support, table.column)
         )
 
     @property
     def sinogram_shape(self) -> tuple[int, int, int]:
-        return len(self._table.walks), self.window.width, self.scanner.planes
+        return self._table.shape
 
-    def views(self, chosen: slice) -> "Projector":
+    def views(self, chosen: slice) -> Self:
         """The same projector for some of the views."""
         part = copy(self)
         part._table = self._table.views(chosen)
@@ -114,25 +94,63 @@ class Projector:
 
 def _whole_views(sinogram: Tensor) -> Tensor:
     """The kernels take any distance between views, so a subset needs no copy."""
-    return sinogram if sinogram[0].is_contiguous() else sinogram.contiguous()
+    return sinogram if sinogram[:1].is_contiguous() else sinogram.contiguous()
 
 
-def check_against_cpu(device: Device) -> float:
-    """Stop unless a tiny projection, back-projection and fused pass on this device give the CPU's results.
+@dataclass(frozen=True, eq=False)
+class _Planes:
+    """Every plane of a table of rays."""
 
-    Returns the largest difference, relative to the largest value.
+    rays: RayTable
+    scanner: Scanner
+    axial: Axial
+    column: int
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.rays.walks.shape[0], self.rays.walks.shape[1], self.scanner.planes
+
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        return [self.rays.walks, self.rays.lines, self.scanner.segments.astype(np.int32, order="C")]
+
+    def views(self, chosen: slice) -> "_Planes":
+        return replace(self, rays=self.rays.views(chosen))
+
+    def sweep(self, mode: int, image: np.ndarray, backs: np.ndarray, *data: Span) -> None:
+        sweep(mode, self.rays.walks, self.rays.lines, self.axial, image, backs, *data)
+
+    def launch(self, cuda: Cuda, mode: int, arrays: list[Tensor], *images_and_data: Tensor | int) -> None:
+        launch_rays(cuda, mode, arrays, self.scanner, *images_and_data)
+
+
+class Projector(LineProjector):
+    """Joseph's method for sinograms, with one line for each bin. Pure geometry: it includes the bins on gaps.
+
+    Sinograms are (..., view, radial, plane), and hold only the radial bins of `window`: by default those that cross
+    the grid. With `circular`, only voxels inside both the grid's circle and the field of view take part. The rays
+    marked in `skip` (views, width) are left at zero.
     """
-    grid = Grid((20, 18, MMR.slices), (MMR_VOXEL_MM, MMR_VOXEL_MM, MMR.slice_mm), (190.0, -170.0))
-    image = torch.rand(grid.shape, generator=torch.Generator().manual_seed(0))
-    results = []
-    for where in (CPU, device):
-        projector = Projector(MMR, grid, device=where).views(slice(5, None, 50))
-        sinogram = projector.forward(image)
-        results.append([sinogram, projector.adjoint(sinogram), projector.adjoint_of_ratio(image, *[sinogram] * 3)])
-    worst = float(torch.stack([(card - cpu).abs().max() / cpu.max() for cpu, card in zip(*results, strict=True)]).max())
-    if not worst < 1e-4:
-        raise InputError(
-            f"device: a test projection on {device.card} differs from the CPU's by {worst:.2g}; "
-            "choose device 'cpu', and check the card and its driver"
-        )
-    return worst
+
+    def __init__(
+        self,
+        scanner: Scanner,
+        grid: Grid,
+        *,
+        circular: bool = False,
+        window: Window | None = None,
+        skip: np.ndarray | None = None,
+        device: Device = CPU,
+    ) -> None:
+        if grid.shape[2] != scanner.slices or not np.isclose(grid.voxel_mm[2], scanner.slice_mm, rtol=1e-4):
+            raise InputError(
+                f"the grid has {grid.shape[2]} slices of {grid.voxel_mm[2]} mm; "
+                f"the {scanner.name} needs {scanner.slices} of {scanner.slice_mm} mm"
+            )
+        self.scanner, self.window = scanner, window or Window.crossing(scanner, grid, circular)
+        support = np.ones(grid.shape[:2], bool)
+        if circular:
+            support = grid.disc(grid.radius_mm) & grid.disc(scanner.field_radius_mm, (0.0, 0.0))
+        rays, axial = RayTable.build(self.window, grid, circular, skip), Axial.of(scanner)
+        table = _Planes(rays, scanner, axial, cuda_column(scanner) if device.cuda else axial.column)
+        super().__init__(grid, support, table, device)

@@ -59,6 +59,21 @@ class Window:
         np.put_along_axis(full, self.bins, per_ray.reshape(self.bins.shape), axis=1)
         return full.ravel()
 
+    @cached_property
+    def holds(self) -> np.ndarray:
+        """Whether each of the scanner's rays is in the window."""
+        return self.spread(np.ones(self.bins.shape, bool), False)
+
+    @cached_property
+    def nearest_points_mm(self) -> np.ndarray:
+        """(rays, 3): 1, then twice the point where a ray passes the axis; zeros outside the window.
+
+        Over all views that averages to the source.
+        """
+        twice_mm = self.scanner.ring_xy_mm(self.crystals).sum(axis=0)
+        columns = [np.ones(twice_mm.shape[:2]), twice_mm[..., 0], twice_mm[..., 1]]
+        return np.stack([self.spread(column, 0) for column in columns], axis=1).astype(np.float32)
+
 
 @dataclass(frozen=True, eq=False)
 class RayTable:

@@ -13,7 +13,7 @@ SLABS = 8
 
 @dataclass(frozen=True)
 class Scanner:
-    """Rings of evenly spaced crystal positions, of which every `block`-th is a gap."""
+    """Rings of evenly spaced crystal positions, in blocks. With `gaps`, the first of each block is empty."""
 
     name: str
     rings: int
@@ -26,6 +26,8 @@ class Scanner:
     max_ring_difference: int
     energy_window_kev: tuple[float, float] = (430.0, 610.0)
     energy_resolution: float = 0.145  # FWHM over energy, at 511 keV
+    gaps: bool = True
+    timing_ps: float | None = None  # FWHM; sinograms hold no time of flight
 
     @property
     def views(self) -> int:
@@ -59,13 +61,17 @@ class Scanner:
         angle = 2 * np.pi * position / self.crystals
         return self.radius_mm * np.stack([np.sin(angle), -np.cos(angle)], axis=-1)
 
+    def position(self, xy_mm: np.ndarray) -> np.ndarray:
+        """The fractional crystal position in the direction of each point (..., 2)."""
+        return np.arctan2(xy_mm[..., 0], -xy_mm[..., 1]) * (self.crystals / (2 * np.pi)) % self.crystals
+
     def ring_z_mm(self, ring: np.ndarray) -> np.ndarray:
         return (ring - (self.rings - 1) / 2) * self.ring_pitch_mm
 
     @cached_property
     def is_crystal(self) -> np.ndarray:
         """False at the positions that are gaps."""
-        return np.arange(self.crystals) % self.block != 0
+        return np.arange(self.crystals) % self.block >= self.gaps
 
     @cached_property
     def bin_crystals(self) -> np.ndarray:
@@ -73,6 +79,13 @@ class Scanner:
         view = np.arange(self.views)[:, None]
         t = np.arange(self.radial_bins) - self.radial_bins // 2
         return np.stack([view + t // 2, view - (t + 1) // 2 + self.views]) % self.crystals
+
+    @cached_property
+    def pair_ray(self) -> np.ndarray:
+        """(crystals, crystals): view * radial bins + radial bin of a first and a second crystal, or -1."""
+        rays = np.full((self.crystals, self.crystals), -1, np.int32)
+        rays[*self.bin_crystals] = np.arange(self.views * self.radial_bins).reshape(self.views, -1)
+        return rays
 
     @cached_property
     def ring_pairs(self) -> np.ndarray:
@@ -113,6 +126,11 @@ class Scanner:
         segment = self.segments[2 * number - ((second < first) & (number > 0))]
         return segment[:, 3] + first + second - segment[:, 1]
 
+    @cached_property
+    def plane_pairs(self) -> np.ndarray:
+        """How many ring pairs each plane sums."""
+        return np.bincount(self.ring_pair_plane, minlength=self.planes)
+
     def obliquity(self, ring_difference: np.ndarray) -> np.ndarray:
         """How many times fewer pairs an oblique line through the axis collects than a direct one."""
         return (1 + (ring_difference * self.ring_pitch_mm / (2 * self.radius_mm)) ** 2) ** 2
@@ -130,3 +148,22 @@ MMR = Scanner(
     max_ring_difference=60,
 )
 MMR_VOXEL_MM = 2.08626
+
+
+def plain_cylinder(
+    radius_mm: float, rings: int, ring_pitch_mm: float, crystals: int, timing_ps: float | None = None
+) -> Scanner:
+    """Without gaps, with all rings in coincidence, and with the mMR's fan and energy window."""
+    return Scanner(
+        name=f"cylinder of {rings} x {crystals} crystals",
+        rings=rings,
+        crystals=crystals,
+        block=max(n for n in range(1, 13) if crystals // 2 % n == 0),
+        radial_bins=crystals * MMR.radial_bins // MMR.crystals // 2 * 2,
+        radius_mm=radius_mm,
+        ring_pitch_mm=ring_pitch_mm,
+        span=1,
+        max_ring_difference=rings - 1,
+        gaps=False,
+        timing_ps=timing_ps,
+    )

@@ -1,6 +1,6 @@
 """A scatter estimate: smooth, so held at a few detectors and interpolated to the sinogram."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -8,10 +8,11 @@ from scipy import ndimage
 from scipy.interpolate import CubicSpline
 
 from lowpet.image.volume import Volume
-from lowpet.physics.norm import Norm
+from lowpet.physics.events import Events, Timing
 from lowpet.physics.rays import Window
 from lowpet.physics.scanner import SLABS, Scanner
 from lowpet.physics.single_scatter import NODE_CRYSTALS, NODE_RINGS, SingleScatter, node_positions
+from lowpet.physics.timed_scatter import TOF_REACH, TOF_STEPS, interpolated
 
 # Multiple scatter is taken as a share of single scatter, spread further over the detectors. Photon tracking gives
 # shares of 0.14 for a head and 0.22 for 30 cm of water.
@@ -27,6 +28,7 @@ class Scatter:
 
     scanner: Scanner
     nodes: np.ndarray  # (ring, crystal, ring, crystal), at `node_positions`
+    profiles: np.ndarray | None = None  # of each pair of nodes: its share at each of TOF_STEPS times of flight
 
     @classmethod
     def simulated(cls, scanner: Scanner, single: SingleScatter, activity: Volume) -> "Scatter":
@@ -41,25 +43,48 @@ class Scatter:
         """Times one factor, or one for each slab."""
         place = (np.add.outer(*[np.arange(NODE_RINGS)] * 2) / (2 * NODE_RINGS - 2)) * SLABS - 0.5
         factor = np.interp(place, np.arange(SLABS), np.broadcast_to(by_slab, SLABS))
-        return Scatter(self.scanner, (self.nodes * factor[:, None, :, None]).astype(np.float32))
+        return replace(self, nodes=(self.nodes * factor[:, None, :, None]).astype(np.float32))
+
+    @property
+    def step_mm(self) -> float:
+        return 2 * TOF_REACH * self.scanner.radius_mm / (TOF_STEPS - 1)
+
+    def timed(self, single: SingleScatter, activity: Volume, sigma_mm: float) -> "Scatter":
+        """With the profiles of single scatter, under a timing error."""
+        # Sorting into steps, and interpolating between them, blur by half a step already.
+        sigma = np.sqrt(max((sigma_mm / self.step_mm) ** 2 - 0.25, 1e-3))
+        profiles = ndimage.gaussian_filter1d(single.profiles(activity), sigma, mode="constant")
+        profiles += 1e-3 * profiles.mean(axis=-1, keepdims=True) + 1e-30
+        return replace(self, profiles=(profiles / profiles.sum(axis=-1, keepdims=True)).astype(np.float16))
+
+    def at_events(self, nodes: np.ndarray, events: Events, timing: Timing) -> np.ndarray:
+        """For crystals at these Outline.nodes. Without profiles it is spread evenly over the time-of-flight bins."""
+        centre_mm, width_mm, _, share = timing.bins.T
+        table, bins = [self.nodes[..., None]] * 2, np.column_stack([0 * share, share])
+        if self.profiles is not None:
+            table.append(self.profiles * table[0])
+            step = centre_mm / self.step_mm + (TOF_STEPS - 1) / 2
+            inside = (step >= 0) & (step <= TOF_STEPS - 1)
+            bins[timing.timed] = np.column_stack([2 + step * inside, inside * width_mm / self.step_mm])[timing.timed]
+        return interpolated(np.concatenate(table, axis=-1), nodes, events.columns, bins.astype(np.float32))
 
     def sinogram(self, window: Window) -> np.ndarray:
         return self._interpolate(window, self._plane_weights())
 
-    def slab_sums(self, norm: Norm) -> np.ndarray:
-        """(views, radial bins, slabs): norm * scatter, summed over each slab of the whole sinogram."""
+    def slab_sums(self, efficiencies: np.ndarray) -> np.ndarray:
+        """(views, radial bins, slabs): norm * scatter over each slab of the whole sinogram, from the norm's."""
         scanner = self.scanner
-        pairs = np.bincount(scanner.ring_pair_plane) / norm.axial
+        pairs = scanner.plane_pairs / scanner.obliquity(scanner.plane_ring_difference)
         in_slab = pairs[:, None] * (scanner.plane_slab[:, None] == np.arange(SLABS))
-        means = self._interpolate(Window.full(scanner), self._plane_weights() @ (in_slab / in_slab.sum(axis=0)))
-        return np.asarray(means * norm.slab_sums(scanner))
+        means = self._interpolate(Window.full(scanner), self._plane_weights() @ (in_slab / (in_slab.sum(axis=0) + 1e-30)))
+        return np.asarray(means * efficiencies)
 
     def _plane_weights(self) -> np.ndarray:
         """(pairs of node rings, planes): interpolation to each plane's mean ring pair."""
         scanner = self.scanner
         spline = CubicSpline(node_positions(scanner)[0], np.eye(NODE_RINGS))
-        plane = scanner.ring_pair_plane
-        first, second = (spline(np.bincount(plane, rings) / np.bincount(plane)) for rings in scanner.ring_pairs)
+        sums = (np.bincount(scanner.ring_pair_plane, rings, scanner.planes) for rings in scanner.ring_pairs)
+        first, second = (spline(rings / np.maximum(scanner.plane_pairs, 1)) for rings in sums)
         return np.asarray(np.einsum("pa,pb->abp", first, second).reshape(-1, scanner.planes))
 
     def _interpolate(self, window: Window, axial: np.ndarray) -> np.ndarray:

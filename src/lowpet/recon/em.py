@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from lowpet.physics.model import AcquisitionModel
+from lowpet.physics.model import DATA_AXES, AcquisitionModel
 from lowpet.progress import progress
 
 # A voxel that none of a subset's events crosses becomes zero for good, which biases the image: at 15,000 counts a
 # subset a brain phantom lost 9 % of its activity. This many are enough for voxels of 2 mm.
 FEWEST_COUNTS_PER_SUBSET = 100_000
-_SINOGRAM = _IMAGE = (-3, -2, -1)
+_IMAGE = (-3, -2, -1)
 
 
 def em_update(model: AcquisitionModel, counts: Tensor, image: Tensor) -> Tensor:
@@ -32,11 +32,11 @@ def osem(
     Too few counts are split into fewer subsets (`usable_subsets`), with the same number of updates.
     The start is uniform, at the level that explains the counts.
     """
-    total = counts.sum(_SINOGRAM, keepdim=True)
+    total = counts.sum(DATA_AXES, keepdim=True)
     used = usable_subsets(subsets, float(total.min()), fewest)
     parts = [model.subset(index, used) for index in range(used)]
     seen = sum((part.sensitivity for part in parts[1:]), parts[0].sensitivity) * model.support
-    trues = torch.maximum(total - model.background.sum(_SINOGRAM, keepdim=True), total / 10)
+    trues = torch.maximum(total - model.background_total, total / 10)
     image = (seen > 0) * (trues / seen.sum(_IMAGE, keepdim=True)).nan_to_num(0.0, 0.0)
     for _ in progress(range(iterations), "EM"):
         for update in range(subsets):

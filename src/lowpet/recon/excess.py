@@ -17,7 +17,7 @@ def count_excess(model: AcquisitionModel, counts: Tensor, image: Tensor) -> floa
     An image cannot be negative, so with few counts it takes up some of the randoms and scatter as activity.
     """
     prompts = float(counts.sum())
-    if (trues := prompts - float(model.background.sum())) <= 0:
+    if (trues := prompts - float(model.background_total)) <= 0:
         return None
     excess = float((model.sensitivity * image).sum()) / trues - 1
     if excess > _NOTABLE + 3 * prompts**0.5 / trues:

@@ -11,20 +11,15 @@ from lowpet.image.masks import grow
 from lowpet.image.resample import resample
 from lowpet.physics.attenuation import MuMap
 from lowpet.physics.grid import Grid
-from lowpet.physics.histogram import tally
 from lowpet.physics.listmode import Listmode
 from lowpet.physics.model import AcquisitionModel
-from lowpet.physics.norm import Norm
-from lowpet.physics.pairs import slab_pair_sums
 from lowpet.physics.projector import Projector
-from lowpet.physics.randoms import fit_singles
 from lowpet.physics.rays import Window
 from lowpet.recon.em import last, osem
 from lowpet.tensors import as_tensor
 
 _PIXEL_MM = 6.0
 _FEWEST_COUNTS = 2_000  # in a subset, for one slice of such pixels
-_SURVEY_WORDS = 1 << 23
 
 # Shares of all uncorrected activity for each square mm. Scatter alone stays below the first; a small source that
 # stands out from its surroundings needs only the second.
@@ -39,11 +34,10 @@ class Extent:
     tails: np.ndarray  # (views, radial bins): the rays that miss it
 
 
-def find_extent(listmode: Listmode, norm: Norm, mu: MuMap | None) -> Extent:
+def find_extent(listmode: Listmode, mu: MuMap | None) -> Extent:
     """Reconstruct events from all over the scan as one thick slice; add the body that the mu-map shows."""
-    scanner = listmode.scanner
-    found = tally(listmode, listmode.spread(range(len(listmode.words)), _SURVEY_WORDS))
-    randoms = slab_pair_sums(fit_singles(found.fan_sums, scanner), scanner)
+    scanner, norm, found = listmode.scanner, listmode.detection, listmode.survey()
+    randoms = norm.randoms_slab_sums(norm.fit_singles(found.fan_sums, scanner), scanner)
     prompts, factors, background = (
         as_tensor(slabs.sum(axis=-1, keepdims=True)) for slabs in (found.overview, norm.slab_sums(scanner), randoms)
     )

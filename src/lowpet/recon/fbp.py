@@ -5,7 +5,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from lowpet.errors import InputError
 from lowpet.physics.model import AcquisitionModel
+from lowpet.physics.projector import Projector
 from lowpet.recon.rebinning import Parallel, rebinned
 
 
@@ -36,6 +38,8 @@ def back_projected(sinogram: Tensor, lines: Parallel) -> Tensor:
 
 def fbp(model: AcquisitionModel, counts: Tensor, hann: bool = True) -> Tensor:
     """Corrects the counts for all that the model holds but its PSF, rebins them to slices, and inverts those."""
+    if not isinstance(model.projector, Projector):
+        raise InputError("FBP needs the mMR's sinograms, and this scan is a list of events; choose osem")
     window, factors = model.projector.window, model.factors.cpu()
     integrals = (counts.cpu() - model.background.cpu()).div_(factors).nan_to_num_(0.0, 0.0, 0.0)
     lines = Parallel.through(window, model.projector.grid)

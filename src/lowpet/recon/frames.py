@@ -64,7 +64,7 @@ def reconstruct_frames(
     reconstruct: Callable[[Acquisition], Volume],
     realign_to: int | None = None,
 ) -> Volume:
-    """A 4D image, from one pass over the frames' words.
+    """A 4D image, from one pass over the frames' events.
 
     With `realign_to`, a frame's number from 1, every frame is reconstructed with the mu-map moved to match it, and
     then moved to where the head is in that frame. That must be where the mu-map has it.

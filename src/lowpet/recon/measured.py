@@ -13,10 +13,8 @@ from lowpet.physics.acquisition import Acquisition
 from lowpet.physics.attenuation import MuMap
 from lowpet.physics.calibration import counts_per_activity, decay_correction, suv_per_bq_per_ml
 from lowpet.physics.geometry import Geometry
-from lowpet.physics.histogram import count_rates, singles_rates_per_s, tally
 from lowpet.physics.listmode import Frame, Listmode
 from lowpet.physics.norm import Norm
-from lowpet.physics.randoms import fit_singles
 from lowpet.physics.scanner import MMR_VOXEL_MM
 from lowpet.recon.extent import find_extent
 from lowpet.recon.motion import centre_of_mass_trace, motion_facts
@@ -39,7 +37,6 @@ class MeasuredScan:
     """A scan with its corrections and its grid. Every correction that the inputs allow is made."""
 
     listmode: Listmode
-    norm: Norm | None
     mu_maps: list[Volume]
     mu: MuMap | None  # their sum
     geometry: Geometry
@@ -62,16 +59,17 @@ class MeasuredScan:
         for name, value in {"voxel size": voxel_mm, "calibration factor": calibration}.items():
             if not 0 < value < np.inf:
                 raise InputError(f"the {name} is {value}; it must be a positive number")
+        listmode = listmode.with_norm(norm) if norm else listmode
         scanner, to_ras = listmode.scanner, listmode.to_ras
         mu = _summed(mu_maps or [], listmode)
-        extent = find_extent(listmode, norm or Norm.ideal(scanner), mu)
+        extent = find_extent(listmode, mu)
         geometry = Geometry.around(scanner, extent.points_mm, voxel_mm, to_ras)
         if (across := geometry.grid.shape[0]) > _MOST_VOXELS_ACROSS:
             raise InputError(
                 f"voxels of {voxel_mm:g} mm need a grid {across} wide, and the limit is {_MOST_VOXELS_ACROSS}; "
                 "choose larger voxels"
             )
-        scan = cls(listmode, norm, mu_maps or [], mu, geometry, extent.tails, scatter, calibration)
+        scan = cls(listmode, mu_maps or [], mu, geometry, extent.tails, scatter, calibration)
         if scan.uncorrected:
             units = "" if scan.quantitative else "; the image is in arbitrary units, not Bq/mL"
             log.warning("not corrected for %s%s", ", ".join(scan.uncorrected), units)
@@ -79,16 +77,17 @@ class MeasuredScan:
 
     @property
     def uncorrected(self) -> list[str]:
-        tracer = self.listmode.tracer
+        tracer, lacks = self.listmode.tracer, self.listmode.lacks
         made = {
-            "normalisation": self.norm is not None,
-            "calibration": self.norm is not None and self.norm.bq_s_per_count is not None,
+            "normalisation": True,
+            "calibration": self.listmode.detection.bq_s_per_count is not None,
+            "randoms": True,
             "attenuation": self.mu is not None,
             "scatter": self.mu is not None and self.scatter,
             "decay": tracer.half_life_s is not None,
             "branching": tracer.branching is not None,
         }
-        return [name for name, done in made.items() if not done]
+        return [name for name, done in made.items() if not done or name in lacks]
 
     @property
     def quantitative(self) -> bool:
@@ -108,39 +107,35 @@ class MeasuredScan:
         """
         listmode, geometry = self.listmode, self.geometry
         frame = frame or listmode.frame()
-        found = tally(listmode, [frame.words], geometry.window, draw)
-        assert found.counts is not None
-        norm = self.norm or Norm.ideal(listmode.scanner)
-        rates = singles_rates_per_s(listmode, frame, found) if self.norm else None
-        live = norm if rates is None else norm.with_dead_time(rates)
-        fraction = 1.0 if draw is None else draw.fraction
-        scale = fraction * counts_per_activity(listmode.tracer, frame, norm.bq_s_per_count) / self.calibration
+        fraction, bq_s_per_count = 1.0 if draw is None else draw.fraction, listmode.detection.bq_s_per_count
+        scale = fraction * counts_per_activity(listmode.tracer, frame, bq_s_per_count) / self.calibration
+        counted = listmode.counted(frame, geometry, scale, draw)
+        found, dead_time = counted.tally, counted.dead_time_factor
 
         facts = self._facts(frame) | {
-            "Uncorrected": self.uncorrected + (["dead time"] if rates is None else []),
+            "Uncorrected": self.uncorrected + (["dead time"] if dead_time is None else []),
             "SampledFraction": fraction,
-            "DeadTimeCorrectionFactor": [float((norm.crystal.sum() / live.crystal.sum()) ** 2)],
+            "DeadTimeCorrectionFactor": [dead_time or 1.0],
             "Prompts": [found.prompts],
             "Delayeds": [found.delayeds],
-            "CountRates": count_rates(frame, found, fraction),
+            "CountRates": found.count_rates(frame, fraction),
             "PromptRate": [found.prompts / (fraction * frame.duration_s)],
             "RandomRate": [found.delayeds / (fraction * frame.duration_s)],
         }
         facts |= motion_facts(centre_of_mass_trace(found.moments, geometry.to_ras), warn=follow is None)
-        singles = fit_singles(found.fan_sums, listmode.scanner)
-        acquisition = Acquisition(geometry, found.counts, scale, live, singles, None, None, facts)
-        mu = self.mu
+        acquisition, mu = replace(counted.acquisition, facts=facts), self.mu
         if follow is not None:
             movement = follow(acquisition)
             mu = _summed([part.moved(movement) for part in self.mu_maps[:1]] + self.mu_maps[1:], listmode)
         acquisition = replace(acquisition, mu=mu)
-        return with_scatter(acquisition, found.overview, self.tails) if mu and self.scatter else acquisition
+        return acquisition if "scatter" in self.uncorrected else with_scatter(acquisition, found.overview, self.tails)
 
     def _facts(self, frame: Frame) -> dict[str, Any]:
         tracer = self.listmode.tracer
         facts = {
             "Units": "Bq/mL" if self.quantitative else "arbitrary",
             "ManufacturersModelName": self.listmode.scanner.name,
+            "TimingResolution": self.listmode.timing_ps,
             "PatientPosition": self.listmode.orientation,
             "TracerRadionuclide": tracer.radionuclide,
             "InjectedRadioactivity": tracer.injected_bq,

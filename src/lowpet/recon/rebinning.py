@@ -91,7 +91,7 @@ def rebinned(integrals: Tensor, usable: np.ndarray, window: Window, lines: Paral
         # Planes are named by the height of the chord's middle; rename them by the height beside the grid's centre.
         sinogram, seen = _shifted(sinogram, first + slope * -middle_mm[:, None] / scanner.slice_mm, slices, edge=True)
         spectrum = torch.fft.rfft2(sinogram / float(np.hypot(1, slope)), dim=(0, 1))
-        pairs = torch.from_numpy(np.bincount(scanner.ring_pair_plane)[by_number[number]]).float()
+        pairs = torch.from_numpy(scanner.plane_pairs[by_number[number]]).float()
         weight = torch.zeros(slices).index_copy_(0, torch.arange(first, first + planes), pairs) * (2 if number else 1)
         weight = (weight * seen.amin(dim=(0, 1))).expand(total.shape) * (valid[..., None] if number else 1)
         shift = (slope / scanner.slice_mm * -depth_mm) * valid

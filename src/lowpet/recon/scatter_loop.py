@@ -11,8 +11,6 @@ from lowpet.image.volume import Volume
 from lowpet.physics.acquisition import Acquisition
 from lowpet.physics.attenuation import MuMap
 from lowpet.physics.grid import Grid
-from lowpet.physics.model import AcquisitionModel
-from lowpet.physics.pairs import pair_sums, slab_pair_sums
 from lowpet.physics.scatter import Scatter, fit_to_tails
 from lowpet.physics.single_scatter import SingleScatter
 from lowpet.progress import progress
@@ -34,27 +32,31 @@ def with_scatter(acquisition: Acquisition, overview: np.ndarray, tails: np.ndarr
     assert mu is not None
     geometry, scanner, window = acquisition.geometry, acquisition.geometry.scanner, acquisition.geometry.window
     grid = Grid.around(scanner, geometry.grid.centre_mm, geometry.grid.radius_mm, _VOXEL_MM)
-    counts, efficiency = torch.from_numpy(acquisition.counts), acquisition.efficiency()
-    randoms = torch.from_numpy(pair_sums(acquisition.singles, window))
-    model = AcquisitionModel(acquisition.projector(grid), mu.factors(window).mul_(efficiency), randoms)
-    all_randoms = slab_pair_sums(acquisition.singles, scanner)
-    in_window = window.spread(np.ones(window.bins.shape, bool), False).reshape(tails.shape)
+    rough = acquisition.rough()
+    counts, efficiency = torch.from_numpy(rough.counts), rough.efficiency()
+    model = rough.model(grid=grid, efficiency=efficiency)
+    randoms, all_efficiencies = model.background, acquisition.norm.slab_sums(scanner)
+    all_randoms = acquisition.norm.randoms_slab_sums(acquisition.singles, scanner)
+    in_window = window.holds.reshape(tails.shape)
     single = SingleScatter(scanner, mu.volume)
-    sensitivity, modelled = model.sensitivity, 0.0
+    sensitivity, modelled = model.sensitivity * (acquisition.scale / rough.scale), 0.0
 
     for _ in progress(range(_ROUNDS), "scatter"):
         image = last(osem(model, counts, 2, 14, _FEWEST_COUNTS))
-        scatter = Scatter.simulated(scanner, single, Volume(image.numpy(), grid.affine))
-        slabs = acquisition.scale * scatter.slab_sums(acquisition.norm)
+        activity = Volume(image.numpy(), grid.affine)
+        scatter = Scatter.simulated(scanner, single, activity)
+        slabs = acquisition.scale * scatter.slab_sums(all_efficiencies)
         # The image has absorbed the scatter not yet modelled; trues and scatter together must explain the same counts.
         trues = float((image * sensitivity).sum())
         balance = (trues + modelled) / max(trues + slabs[in_window].sum(), 1e-30)
         by_slab = balance * fit_to_tails(*(part[tails] for part in (balance * slabs, overview, all_randoms)))
         scatter, slabs = scatter.scaled(by_slab), slabs * by_slab
         modelled = float(slabs[in_window].sum())
-        model = replace(model, background=torch.from_numpy(scatter.sinogram(window)).mul_(efficiency).add_(randoms))
+        model = replace(model, background=rough.scattered(scatter).mul_(efficiency).add_(randoms))
 
-    _warn_if_misplaced(Volume(image.numpy(), grid.affine), mu)
+    _warn_if_misplaced(activity, mu)
+    if sigma_mm := acquisition.timing_sigma_mm:
+        scatter = scatter.timed(single, activity, sigma_mm)
     facts = {
         "ScatterFraction": [float(100 * slabs.sum() / max(slabs.sum() + balance * trues, 1e-30))],
         "ScatterTailScale": [float(by_slab.mean() / balance) if balance else 1.0],

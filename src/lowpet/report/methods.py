@@ -44,10 +44,17 @@ def _sentences(config: dict[str, Any], design: dict[str, int]) -> Iterator[str]:
     if design["phantoms"]:
         source, cited = _ANATOMY[phantoms["anatomy"]]
         tracer = {"fdg": "FDG", "amyloid": "amyloid"}[phantoms["tracer"]]
+        scanner = "Biograph mMR"
+        if cylinder := phantoms["scanner"]:
+            timing = f"{cylinder['timing_ps']:g} ps" if cylinder["timing_ps"] else "no"
+            scanner = (
+                f"cylinder of radius {cylinder['radius_mm']:g} mm, with {cylinder['rings']} rings of "
+                f"{cylinder['crystals']} crystals and {timing} time of flight,"
+            )
         yield (
             f"Heads with {tracer} uptake were made from {source} ({cited}). Each had {phantoms['hot_lesions']} hot and "
-            f"{phantoms['cold_lesions']} cold lesions of 5 to 15 mm, which its T1 image does not show. Their Biograph "
-            f"mMR scans were simulated with {BLUR_MM} mm blur, attenuation, randoms, scatter and Poisson noise, in "
+            f"{phantoms['cold_lesions']} cold lesions of 5 to 15 mm, which its T1 image does not show. Their scans on "
+            f"a {scanner} were simulated with {BLUR_MM} mm blur, attenuation, randoms, scatter and Poisson noise, in "
             f"{_counted(phantoms['realisations'], 'realisation')} at each count level."
         )
     if design["phantoms"] and (steps := phantoms["noise_free_iterations"]):
@@ -58,7 +65,7 @@ def _sentences(config: dict[str, Any], design: dict[str, int]) -> Iterator[str]:
         yield f"Each lower count level had {_counted(measured['realisations'], 'sample')}, by {measured['draw']}."
     for label, spec in config["reconstructions"].items():
         how = f"{spec['iterations']} iterations" + (f" of {spec['subsets']} subsets" if "subsets" in spec else "")
-        how = f" with {how} and a PSF of {spec['psf_mm']:g} mm" if spec["method"] != "fbp" else ""
+        how = f" with {how} and a PSF of {spec['psf_mm']:g} mm" if spec["method"] not in ("fbp", "histo") else ""
         cited = all_methods()[spec["method"]].reference
         yield f"The reconstruction '{label}' is {spec['method'].upper()}{how} ({cited})."
     by_source: dict[str, dict[str, None]] = {}

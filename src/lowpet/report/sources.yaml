@@ -23,6 +23,8 @@ Kaplan and Zhu 2018:
   'Full-dose PET image estimation from low-dose PET image using deep learning: a pilot study. J. Digit. Imaging'
 Lucy 1974:
   'An iterative technique for the rectification of observed distributions. Astron. J. 79'
+Matej et al. 2009:
+  'Efficient 3-D TOF PET reconstruction using view-grouped histo-images: DIRECT - direct image reconstruction for TOF. IEEE Trans. Med. Imaging 28'
 Richardson 1972:
   'Bayesian-based iterative method of image restoration. J. Opt. Soc. Am. 62'
 Rudin et al. 1992:

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from lowpet.errors import InputError
-from lowpet.physics.listmode import TAG
+from lowpet.physics.histogram import TAG
 
 _MOST_COPIES = 10.0  # on average, of one event
 

@@ -9,7 +9,7 @@ from lowpet.image.gaussian import SIGMA_PER_FWHM, smooth
 from lowpet.image.resample import resample
 from lowpet.image.volume import Volume
 from lowpet.physics.geometry import Geometry
-from lowpet.physics.listmode import scanner_to_ras
+from lowpet.physics.orientation import scanner_to_ras
 from lowpet.physics.scanner import MMR, MMR_VOXEL_MM, Scanner
 from lowpet.regions import Region
 from lowpet.simulate import Tracer
@@ -62,16 +62,27 @@ def grid_for(labels: Volume, scanner: Scanner = MMR) -> Volume:
     return geometry.volume(np.zeros(geometry.grid.shape, np.float32), labels.facts)
 
 
+def on_scanner_grid(pet: Volume, mu: Volume | None, scanner: Scanner) -> tuple[Volume, Volume]:
+    """Any activity and mu-map in patient coordinates. What lies beyond the scanner's ends is left out."""
+    to_ras, given = scanner_to_ras("HFS"), [pet, mu] if mu else [pet]
+    filled = [each.moved(np.linalg.inv(to_ras)).world_mm(np.argwhere(each.data > 1e-3 * each.data.max())) for each in given]
+    geometry = Geometry.around(scanner, np.concatenate(filled)[:, :2], MMR_VOXEL_MM, to_ras)
+    blank = geometry.volume(np.zeros(geometry.grid.shape, np.float32))
+    images = [resample(each, blank.shape, blank.affine, boxes=True).data.clip(min=0) for each in given]
+    first, second, *_ = (geometry.volume(geometry.image(blank.with_data(image))) for image in [*images, blank.data])
+    return first, second
+
+
 def textured(image: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
     noise = smooth(rng.random(image.shape, np.float32), 1 / SIGMA_PER_FWHM, 1.0)
     return np.asarray(image * np.maximum(1 + strength * (2 * noise - 1), 0))
 
 
 def make_phantom(
-    labels: Volume, rng: np.random.Generator, hot_lesions: int = 6, cold_lesions: int = 2, tracer: Tracer = "fdg"
+    labels: Volume, rng: np.random.Generator, hot_lesions: int = 6, cold_lesions: int = 2, tracer: Tracer = "fdg", scanner: Scanner = MMR
 ) -> Phantom:
     labels = labels.reoriented()
-    blank = grid_for(labels)
+    blank = grid_for(labels, scanner)
 
     def on_grid(fine: np.ndarray) -> np.ndarray:
         return resample(labels.with_data(fine), blank.shape, blank.affine).data

@@ -1,13 +1,13 @@
 """Poisson realisations of a phantom's scan."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numba import njit, prange
 
 from lowpet.image.volume import Volume
-from lowpet.physics.acquisition import Acquisition
+from lowpet.physics.acquisition import Sinograms
 from lowpet.physics.attenuation import MuMap
 from lowpet.physics.geometry import Geometry
 from lowpet.physics.norm import Norm
@@ -61,6 +61,19 @@ def count_shares(counts: float, reduce: Literal["time", "dose"]) -> tuple[float,
     return 1 - randoms - scatter, scatter, randoms
 
 
+def uneven_norm(scanner: Scanner) -> Norm:
+    """Crystals that differ a little, alike for all subjects."""
+    ideal = Norm.ideal(scanner)
+    spread = np.random.default_rng(0).normal(1, _CRYSTAL_SPREAD, ideal.crystal.shape)
+    return replace(ideal, crystal=(ideal.crystal * spread).astype(np.float32))
+
+
+def simulated_facts(counts: float, shares: tuple[float, float, float]) -> dict[str, Any]:
+    _, scatter, randoms = shares
+    fractions = {"RandomsFraction": [100 * randoms], "ScatterFraction": [100 * scatter / (1 - randoms)]}
+    return {"Prompts": [counts], **fractions, "Simulated": True}
+
+
 def expected_scan(
     pet: Volume,
     mu: Volume,
@@ -68,32 +81,24 @@ def expected_scan(
     reduce: Literal["time", "dose"] = "time",
     blur_mm: float = BLUR_MM,
     scanner: Scanner = MMR,
-) -> Acquisition:
+) -> Sinograms:
     """The noise-free scan of a phantom on a scanner grid, with `counts` prompts in the whole sinogram."""
     geometry = Geometry.of(pet, scanner)
     activity, grid = geometry.image(pet), geometry.grid
-    ideal = Norm.ideal(scanner)
-    spread = np.random.default_rng(0).normal(1, _CRYSTAL_SPREAD, ideal.crystal.shape)  # one scanner for all subjects
-    norm = replace(ideal, crystal=(ideal.crystal * spread).astype(np.float32))
-    mu_map = MuMap(grid, geometry.image(mu))
-    trues_share, scatter_share, randoms_share = count_shares(counts, reduce)
+    norm, mu_map = uneven_norm(scanner), MuMap(grid, geometry.image(mu))
+    trues_share, scatter_share, randoms_share = shares = count_shares(counts, reduce)
 
-    unit = Acquisition(geometry, np.empty(0), 1.0, norm, norm.crystal, mu_map)
+    unit = Sinograms(geometry=geometry, counts=np.empty(0), scale=1.0, norm=norm, singles=norm.crystal, mu=mu_map)
     expected = unit.model(blur_mm).forward(as_tensor(activity))
     scale = trues_share * counts / float(expected.numpy().sum(dtype=float))  # torch's sum depends on the threads
     singles = norm.crystal * np.float32(np.sqrt(randoms_share * counts / slab_pair_sums(norm.crystal, scanner).sum()))
     scatter = Scatter.simulated(scanner, SingleScatter(scanner, mu_map.volume), Volume(activity, grid.affine))
-    scatter = scatter.scaled(scatter_share * counts / (scale * scatter.slab_sums(norm).sum()))
-    facts = pet.facts | {
-        "Prompts": [counts],
-        "RandomsFraction": [100 * randoms_share],
-        "ScatterFraction": [100 * scatter_share / (1 - randoms_share)],
-        "Simulated": True,
-    }
+    scatter = scatter.scaled(scatter_share * counts / (scale * scatter.slab_sums(norm.slab_sums(scanner)).sum()))
+    facts = pet.facts | simulated_facts(counts, shares)
     scan = replace(unit, scale=scale, singles=singles, scatter=scatter, facts=facts)
     return replace(scan, counts=expected.mul_(scale).add_(scan.background(scan.efficiency())).numpy())
 
 
-def realisation(expected: Acquisition, seed: int) -> Acquisition:
+def realisation(expected: Sinograms, seed: int) -> Sinograms:
     """One noisy scan. Its model keeps the true randoms and scatter."""
     return replace(expected, counts=poisson(expected.counts, seed))

@@ -10,8 +10,10 @@ import yaml
 
 from lowpet.errors import InputError, about
 from lowpet.io.heads import HEADS, is_address
+from lowpet.methods import methods_of
+from lowpet.methods._reconstruction import Reconstruction
 from lowpet.study.config import parse_config, sized
-from lowpet.study.entries import NOISE_FREE, VARIED, method_entries
+from lowpet.study.entries import NOISE_FREE, STANDARD, VARIED, method_entries
 from lowpet.study.fingerprint import file_fingerprint, shipped_fingerprint
 from lowpet.study.plan import MeasuredSubject, Plan
 from lowpet.study.quantities import Level
@@ -55,14 +57,18 @@ def _inspect(scan: Scan, problems: list[str]) -> MeasuredSubject | None:
     # These bring numba and nibabel, which a study of phantoms can be planned without.
     from lowpet.io.images import image_files, read_image
     from lowpet.io.mumap import read_mu_map
-    from lowpet.io.siemens import read_listmode, read_norm
+    from lowpet.io.petsird import is_petsird
+    from lowpet.io.scans import read_listmode
+    from lowpet.io.siemens import read_norm
     from lowpet.io.wrappers import open_raw
 
     before, name, to_ras = len(problems), f"subject {scan.subject}", np.eye(4)
     with _noting(problems, name):
-        listmode = read_listmode(Path(scan.listmode))
+        listmode = read_listmode(Path(scan.listmode), orientation=scan.orientation)
         with about(scan.listmode):
             to_ras = listmode.to_ras
+            if scan.norm and is_petsird(Path(scan.listmode)):
+                listmode.with_norm(read_norm(Path(scan.norm)))
             frames = [listmode.frame(*window) for window in [(scan.start_s, scan.stop_s), *scan.frames]]
             prompts = [listmode.estimate_prompts(frame) for frame in frames]
             if scan.split and prompts[0] == 0:
@@ -78,12 +84,15 @@ def _inspect(scan: Scan, problems: list[str]) -> MeasuredSubject | None:
             read_image(Path(scan.mr))
     if len(problems) > before:
         return None
-    raws = [open_raw(Path(path)) for path in (scan.listmode, scan.norm) if path]
-    files = [file for raw in raws for file in (raw.header.path, raw.data)]
+    raws = [open_raw(Path(path)) for path in (scan.listmode, scan.norm) if path and not is_petsird(Path(path))]
+    files = [file for raw in raws for file in (raw.header.path, raw.data)] or [Path(scan.listmode)]
     return MeasuredSubject(
         **scan.model_dump(),
         prompts=prompts[0],
         frame_prompts=prompts[1:],
+        pairs=getattr(listmode.detection, "pair_count", 0),
+        rings=listmode.scanner.rings,
+        timed=listmode.timing_ps is not None,
         files_fingerprint=file_fingerprint(files + [file for path in scan.mu for file in image_files(Path(path))]),
         mr_fingerprint=file_fingerprint(image_files(Path(scan.mr)) if scan.mr else []),
     )
@@ -136,7 +145,22 @@ def _anatomy_problems(plan: Plan) -> Iterator[str]:
             yield f"config: heads: {source} lacks {', '.join(missing)}; add them, or remove the key to download the set"
 
 
+def _reconstruction_problems(plan: Plan) -> Iterator[str]:
+    """One that only some scans allow is made of those, unless others are made from it."""
+    subjects = [*plan.phantoms("test"), *plan.scans]
+    subjects += plan.teachers("train", False) if any(map(plan.learns, plan.denoisers)) else []
+    inputs = {*STANDARD, *(name for method in plan.methods.values() for name in method.reconstructions)}
+    for label, entry in plan.reconstructions.items():
+        kind = methods_of(Reconstruction)[entry.spec["method"]]
+        lacking = [subject for subject in subjects if kind.needs not in plan.offers(subject)]
+        if label in inputs and not kind.is_activity:
+            yield f"config: reconstructions.{label}: {kind.name} does not show the activity, so nothing can start from it"
+        elif lacking and (label in inputs or lacking == subjects):
+            yield f"config: reconstructions.{label}: {kind.name} needs {kind.needs}, which {lacking[0]} does not have"
+
+
 def _entry_problems(plan: Plan) -> Iterator[str]:
+    yield from _reconstruction_problems(plan)
     phantoms = plan.config.phantoms
     known = [*phantoms.counts, *[NOISE_FREE] * bool(phantoms.noise_free_iterations)]
     trainable = [*plan.training_levels, *known[len(phantoms.counts) :], VARIED]

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from lowpet.device import DeviceName
 from lowpet.errors import describe
 from lowpet.io.heads import Anatomy
-from lowpet.physics.scanner import MMR_VOXEL_MM
+from lowpet.physics.scanner import MMR, MMR_VOXEL_MM
 from lowpet.simulate import Tracer
 from lowpet.study.quantities import Level
 
@@ -39,10 +39,23 @@ class Section(BaseModel):
         return field.default if value is None and isinstance(field.default, Section | dict) else value
 
 
+class Cylinder(Section):
+    radius_mm: float = Field(MMR.radius_mm, ge=30, le=1000)
+    """To where the lines of response end."""
+    rings: int = Field(MMR.rings, ge=2, le=400)
+    ring_pitch_mm: float = Field(MMR.ring_pitch_mm, ge=0.5, le=30)
+    crystals: int = Field(MMR.crystals, ge=32, le=1200, multiple_of=2)
+    """In one ring."""
+    timing_ps: float | None = Field(None, ge=20, le=2000)
+    """FWHM of the time of flight; none without."""
+
+
 class Phantoms(Section):
     anatomy: Anatomy = "mni152"
     """Warps of one template, or a set of 20 heads of which 9 train, 1 validates and 10 test."""
     tracer: Tracer = "fdg"
+    scanner: Cylinder | None = None
+    """Simulate this, event by event, in place of the mMR's sinograms."""
     train: int = Field(3, ge=1, le=1000)
     """Simulated heads to learn from. They are made only if no measured scan has the split 'train'."""
     validation: int = Field(1, ge=1, le=1000)

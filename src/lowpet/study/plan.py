@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from lowpet.io.heads import HEADS, head_file
-from lowpet.methods import make_method
+from lowpet.methods import make_method, methods_of
 from lowpet.methods._denoiser import Denoiser
+from lowpet.methods._reconstruction import Reconstruction
 from lowpet.simulate import FULL_COUNTS
 from lowpet.study.config import Config
 from lowpet.study.entries import NOISE_FREE, STANDARD, VARIED, Entry
@@ -31,6 +32,9 @@ class MeasuredSubject(Scan):
     frame_prompts: list[float]
     files_fingerprint: str  # of listmode, norm and mu-maps
     mr_fingerprint: str
+    pairs: float = 0  # of crystals in coincidence, if it is a list of events
+    timed: bool = False
+    rings: int = 0
 
 
 class ModelName(NamedTuple):
@@ -161,9 +165,20 @@ class Plan(BaseModel):
             )
         return method.mr == "required"
 
+    def offers(self, subject: str) -> set[str | None]:
+        """What a reconstruction may need, that this subject's scans have."""
+        scan, scanner = self.scans.get(subject), self.config.phantoms.scanner
+        listed, timed = (scan.pairs, scan.timed) if scan else (scanner, scanner and scanner.timing_ps)
+        return {None, "time of flight" if timed else None if listed else "sinograms"}
+
+    def reconstructed(self, subject: str, activity: bool) -> list[str]:
+        """The reconstructions that its scans allow: those that show the activity, or else the others."""
+        kinds = {label: methods_of(Reconstruction)[entry.spec["method"]] for label, entry in self.reconstructions.items()}
+        return [label for label, kind in kinds.items() if kind.is_activity == activity and kind.needs in self.offers(subject)]
+
     def methods_at(self, subject: str, level: str) -> list[str]:
         """Every reconstruction and, unless the subject is learned from, every denoiser that its images allow."""
-        made = list(STANDARD if level == NOISE_FREE else self.reconstructions)
+        made = list(STANDARD) if level == NOISE_FREE else self.reconstructed(subject, activity=True)
         scored = subject in self.scored and level in self.sampled_levels(subject)
         return made + [
             label
@@ -190,7 +205,7 @@ class Plan(BaseModel):
         """The reconstructions of which some iterations are saved too."""
         if level in (FRAMES, REALIGNED, NOISE_FREE) or not self.keeps_images(subject):
             return []
-        return [label for label, entry in self.reconstructions.items() if entry.keep]
+        return [label for label in self.reconstructed(subject, activity=True) if self.reconstructions[label].keep]
 
     @cached_property
     def test_subjects(self) -> dict[tuple[str, str], list[str]]:

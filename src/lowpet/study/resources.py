@@ -40,7 +40,9 @@ class Needs:
     """Snakemake resources by rule. Memory and time grow with each attempt."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+        self._plan, scanner = plan, plan.config.phantoms.scanner
+        rings = [MMR.rings, scanner.rings if scanner else 0, *(scan.rings for scan in plan.scans.values())]
+        self._longest = max(rings) / MMR.rings  # the largest image's slices, over the mMR's
 
     def threads(self, rule: str) -> int:
         """On a small machine, jobs side by side are quicker than threads: each spends seconds starting up."""
@@ -70,11 +72,17 @@ class Needs:
         rays = MMR.views * min(1.2 * width_mm / MMR_VOXEL_MM, MMR.radial_bins)
         return _Size(4e-6 * across**2 * MMR.slices, 4e-6 * rays * MMR.planes, 7e-8 * rays * across)
 
+    def _pairs(self, subject: str) -> float:
+        """Of crystals, if the subject's scans are lists of events."""
+        scan, scanner = self._plan.scans.get(subject), self._plan.config.phantoms.scanner
+        return scan.pairs if scan else (scanner.rings * scanner.crystals) ** 2 / 2 if scanner else 0
+
     def _use(self, rule: str, wildcards: Any, threads: int) -> tuple[float, float]:
         """Megabytes, and seconds on one core."""
         plan, subject, level = self._plan, wildcards.get("subject"), wildcards.get("level")
         scan = plan.scans.get(subject)
         image_mb, sinogram_mb, iteration_s = self._size(scan is not None if subject else plan.learns_from_scans)
+        image_mb *= self._longest
         frames = len(scan.frames) if scan and (level == FRAMES or rule == "sum_frames") else 1
         spec = self._spec(wildcards.label) if wildcards.get("label") else {}
         corrections = (7 * sinogram_mb, 10 + 10 * iteration_s + (scan.prompts / 2e7 if scan else 0))
@@ -84,6 +92,11 @@ class Needs:
             5 * sinogram_mb + (spec.get("subsets", 1) + threads + 2 * kept + 8) * image_mb,
             (spec.get("iterations", 0) + 4) * iteration_s + updates * image_mb / 2000,
         )
+        if rule in ("simulate", "histogram", "reconstruct", "frames") and (pairs := self._pairs(subject)):
+            millions = (max(scan.frame_prompts) if scan and level == FRAMES else plan.counts(subject, level)) / 1e6
+            events_mb, passes = 500 + 60 * millions, updates / spec.get("subsets", 1) + 2
+            corrections = events_mb, 30 + millions + (scan.prompts / 2e7 if scan else 0)
+            em = em[0] - 5 * sinogram_mb + events_mb, 0.3 * passes * millions + 3e-7 * pairs + updates * image_mb / 500
         if rule in ("simulate", "histogram"):
             return corrections
         if rule == "reconstruct":

@@ -6,11 +6,12 @@ import logging
 import re
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from lowpet.errors import InputError, describe
+from lowpet.physics.orientation import parse_orientation
 from lowpet.study.config import NAME
 from lowpet.study.quantities import parse_frames
 
@@ -29,6 +30,7 @@ _COLUMNS = {
     "stop_s": ("stops", "stop"),
     "frames": ("frames",),
     "weight_kg": ("weightkg",),
+    "orientation": ("orientation", "patientorientation", "patientposition"),
     "notes": ("notes", "note", "comment", "comments"),
 }
 _COLUMN_OF = {spelling: column for column, spellings in _COLUMNS.items() for spelling in spellings}
@@ -52,6 +54,7 @@ class Scan(BaseModel):
     stop_s: float | None = Field(None, gt=0)
     frames: list[tuple[float, float]] = []
     weight_kg: float | None = Field(None, gt=0, le=700)
+    orientation: Annotated[str, AfterValidator(parse_orientation)] | None = None
 
     @field_validator("subject")
     @classmethod

@@ -1,0 +1,32 @@
+"""The command line. Each command imports what it needs, so that the others and --help start at once."""
+
+import logging
+from typing import Any
+
+import click
+
+from lowpet import __version__
+from lowpet.cli import images, raw, scans, study
+from lowpet.errors import InputError
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        logging.basicConfig(format="Warning: %(message)s")
+        try:
+            return super().invoke(context)
+        except (InputError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        *(study.init, study.run, study.check, study.methods),
+        *(scans.info, scans.recon, raw.convert, raw.simulate, images.register, images.denoise),
+    ],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="lowpet")
+def main() -> None:
+    """From PET listmode data to denoised, quantitative images."""

@@ -1,0 +1,97 @@
+"""Commands for reconstructed images."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lowpet.cli import options
+from lowpet.cli.options import FILE, POSITIVE, guard, settings_in
+from lowpet.errors import InputError, about
+
+
+@click.command()
+@click.argument("mr", type=FILE)
+@click.option("--to", "pet", type=FILE, required=True, help="The PET image.")
+@options.output
+def register(mr: Path, pet: Path, output: Path) -> None:
+    """Align an MR image with a PET image, and write it on the PET's grid with an overlay picture."""
+    from lowpet.evaluate.figures import overlay
+    from lowpet.image.registration import registered
+    from lowpet.io.images import beside, read_image, write_image
+    from lowpet.io.outputs import write_figure
+
+    guard(output, mr, pet)
+    moving, fixed = read_image(mr), read_image(pet, series=True).mean_frame()
+    with about(f"{mr} to {pet}"):
+        aligned = registered(moving, fixed)
+    write_figure(overlay(aligned, fixed), beside(output, ".png"))
+    write_image(aligned, output)
+
+
+@click.command()
+@click.argument("pet", type=FILE)
+@click.option("--mr", type=FILE, help="A T1 image on any grid, placed by its affine.")
+@click.option("--register", "align", is_flag=True, help="Align the MR with the PET first.")
+@click.option("--method", "name", help="See 'lowpet methods'.  [default: the model's, or else keepnet]")
+@click.option("--model", "model_file", type=FILE, help="A .safetensors file from a study's models folder.")
+@click.option(
+    "--psf-pet", type=FILE, help="The scan's reconstruction with resolution modelling, for methods that take both."
+)
+@click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="A setting of the method, such as fwhm_mm=6."
+)
+@click.option("--uncertainty", type=FILE, help="Also write the half-width of each voxel's 90 % interval, as an image.")
+@options.device
+@options.output
+def denoise(
+    pet: Path,
+    mr: Path | None,
+    align: bool,
+    name: str | None,
+    model_file: Path | None,
+    psf_pet: Path | None,
+    settings: tuple[str, ...],
+    uncertainty: Path | None,
+    device: Any,
+    output: Path,
+) -> None:
+    """Denoise a PET image or series. The result is on its grid and in its units."""
+    from lowpet import denoising
+    from lowpet.device import choose_device
+    from lowpet.image.registration import register
+    from lowpet.io.images import beside, read_image, write_image
+    from lowpet.io.models import read_model
+    from lowpet.methods import make_method
+    from lowpet.methods._denoiser import Denoiser
+
+    guard(output, pet, mr, psf_pet)
+    if uncertainty:
+        guard(uncertainty, pet, mr, psf_pet)
+        if beside(uncertainty, "").resolve() == beside(output, "").resolve():
+            raise InputError(
+                f"--uncertainty {uncertainty}: would overwrite the output or its sidecar; choose another name"
+            )
+    if align and mr is None:
+        raise InputError("--register needs --mr")
+    if model_file:
+        model = read_model(model_file)
+        if settings or (name or model.method.name).lower() != model.method.name:
+            raise InputError(
+                f"{model_file}: is a {model.method.name} with settings of its own; drop --method and --set"
+            )
+    else:
+        spec = settings_in(settings)
+        # A setting that only one of the filters has names that filter.
+        implied = "gaussian" if "fwhm_mm" in spec else "nlm" if spec.keys() & {"omega", "width"} else "keepnet"
+        model = make_method(Denoiser, {"method": name or implied} | spec).untrained()
+    pets = [read_image(path, series=True) for path in (pet, psf_pet) if path]
+    guide, facts = read_image(mr) if mr else None, {}
+    with about(pet):
+        if guide and align:
+            transform = register(guide, pets[0].mean_frame()).moving_to_fixed
+            guide, facts = guide.moved(transform), {"MovingToFixedRAS": transform.tolist()}
+        given = pets, guide, model, choose_device(device if model.method.uses_gpu or device == "cuda" else "cpu")
+        images = denoising.denoise_with_uncertainty(*given) if uncertainty else [denoising.denoise(*given)]
+    for image, path in zip(images, filter(None, (output, uncertainty)), strict=True):
+        write_image(image.with_facts(**facts), path)

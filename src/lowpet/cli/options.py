@@ -1,0 +1,41 @@
+"""What several commands share."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from lowpet.errors import InputError
+
+FILE = click.Path(path_type=Path)
+POSITIVE = click.FloatRange(0, 1e6, min_open=True)
+start = click.option("--start", type=float, help="Start of the time window, in seconds.")
+stop = click.option("--stop", type=float, help="End of the time window, in seconds.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+output = click.option("-o", "--output", type=FILE, required=True, help="The image to write, .nii.gz or .nii.")
+device = click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True)
+orientation = click.option(
+    "--orientation",
+    help="In place of the file's: HFS, FFP and so on, or where its x, y and z point in the patient, as LPS or LPI.",
+)
+
+
+def guard(output: Path, *inputs: Path | None, image: bool = True) -> None:
+    """Refuse, before any work, an output that cannot be written or that would replace an input or its sidecar."""
+    from lowpet.io.images import beside
+
+    sidecar = beside(output, ".json").resolve() if image else output.resolve()
+    for path in filter(None, inputs):
+        shares_sidecar = path.name.lower().endswith((".nii", ".nii.gz")) and beside(path, ".json").resolve() == sidecar
+        if shares_sidecar or (output.exists() and path.exists() and output.samefile(path)):
+            raise InputError(f"{output}: would overwrite the input {path} or its sidecar; choose another name")
+    folder = next(parent for parent in output.resolve().parents if parent.exists())
+    if output.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{output}: cannot be written there; choose another place")
+
+
+def settings_in(texts: Iterable[str]) -> dict[str, int | str]:
+    """From KEY=VALUE. Settings read other numbers from text themselves, but a choice among whole numbers needs one."""
+    pairs = ([part.strip() for part in text.partition("=")[::2]] for text in texts)
+    return {key: int(value) if value.isdecimal() else value for key, value in pairs}

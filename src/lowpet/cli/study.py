@@ -1,0 +1,85 @@
+"""Commands for studies."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lowpet.cli import options
+from lowpet.cli.options import FILE, POSITIVE, guard, settings_in
+from lowpet.errors import InputError, about
+
+
+@click.command()
+@click.argument("folder", type=FILE)
+def init(folder: Path) -> None:
+    """Make a study folder with a commented config and an empty table of scans."""
+    from lowpet.study.bundle import init_study
+
+    init_study(folder)
+    click.echo(f"List your scans in {folder / 'config/scans.tsv'}, or run the demo as it is: 'lowpet run' in {folder}.")
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("snakemake_options", nargs=-1, type=click.UNPROCESSED)
+def run(snakemake_options: tuple[str, ...]) -> None:
+    """Run the study in this folder, on all cores unless told otherwise. Options go to Snakemake."""
+    from lowpet.shipped import ROOT
+
+    placed = ("-c", "--cores", "-j", "--jobs", "--profile", "-e", "--executor")
+    local = "SNAKEMAKE_PROFILE" not in os.environ and not any(option.startswith(placed) for option in snakemake_options)
+    command = [
+        sys.executable,
+        "-m",
+        "snakemake",
+        *(["--cores", "all"] if local else []),
+        "--snakefile",
+        str(ROOT / "Snakefile"),
+    ]
+    os.execv(sys.executable, [*command, *snakemake_options])
+
+
+@click.command()
+@click.option("--configfile", type=FILE, help="In place of config/config.yaml.")
+@click.option("--size", help="One of the config's sizes, in place of its own choice.")
+def check(configfile: Path | None, size: str | None) -> None:
+    """List every problem of the study in this folder, before any computing."""
+    from lowpet.study.check import CONFIG_FILE, check_study, read_config
+
+    plan = check_study(read_config(configfile or CONFIG_FILE), {"size": size} if size else {})
+    click.echo("No problems found.")
+    for name in [*plan.phantoms("test"), *plan.scans]:
+        scan = plan.scans.get(name)
+        found = f"{scan.split or 'no split'}, about {scan.prompts:.3g} prompts" if scan else "test"
+        levels = plan.whole_levels(name) + plan.sampled_levels(name)
+        labels = dict.fromkeys(label for level in levels for label in plan.methods_at(name, level))
+        click.echo(f"{name} ({found}): {', '.join(labels)} at {', '.join(levels)}")
+
+
+@click.command()
+@options.as_json
+def methods(as_json: bool) -> None:
+    """List the reconstructions, filters and networks, with their settings."""
+    from lowpet.methods import all_methods
+
+    defaults = [kind() for kind in all_methods().values()]
+    rows: list[dict[str, Any]] = [
+        {
+            "name": each.name,
+            "reference": each.reference,
+            "parameters": each.parameter_count(),
+            "settings": each.model_dump(mode="json"),
+        }
+        for each in defaults
+    ]
+    if as_json:
+        click.echo(json.dumps(rows, indent=1))
+        return
+    for row in rows:
+        click.echo(
+            f"{row['name']}: {row['reference']}" + (f"; {row['parameters']:,} parameters" if row["parameters"] else "")
+        )
+        click.echo("    " + ", ".join(f"{key}={json.dumps(value)}" for key, value in row["settings"].items()))

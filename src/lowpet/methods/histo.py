@@ -1,0 +1,50 @@
+"""Histo-images."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from lowpet.errors import InputError
+from lowpet.methods._reconstruction import Reconstruction
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from lowpet.device import Device
+    from lowpet.image.volume import Volume
+    from lowpet.physics.acquisition import Acquisition
+    from lowpet.physics.model import AcquisitionModel
+
+
+class Histo(Reconstruction):
+    """Each prompt is counted in the voxel that its time of flight points to. Nothing is corrected."""
+
+    name = "histo"
+    reference = "Matej et al. 2009"
+    uses_gpu = False
+    needs = "time of flight"
+    is_activity = False
+
+    iterations: int = Field(1, ge=1, le=1)
+    psf_mm: float = Field(0.0, ge=0, le=0)
+    """It models none."""
+
+    def iterates(self, model: AcquisitionModel, counts: Tensor) -> Iterator[Tensor]:
+        import torch
+
+        from lowpet.physics.event_projector import EventProjector
+
+        assert isinstance(model.projector, EventProjector)
+        yield torch.from_numpy(model.projector.histo_image())
+
+    def run(self, acquisition: Acquisition, device: Device, keep: Sequence[int] = ()) -> tuple[Volume, Volume | None]:
+        if not acquisition.timing_sigma_mm:
+            raise InputError("a histo-image needs time of flight, and this scan has none")
+        facts = {key: value for key, value in acquisition.facts.items() if key != "SUVFactor"}
+        facts |= {"Units": "counts", "ImageDecayCorrected": False, "AttenuationCorrection": "none"}
+        facts["Uncorrected"] = ["normalisation", "calibration", "randoms", "attenuation", "scatter", "decay", "dead time"]
+        return super().run(replace(acquisition, mu=None, scatter=None, facts=facts), device, keep)

@@ -1,0 +1,214 @@
+"""A phantom's scan event by event, on any cylinder, with or without time of flight.
+
+Trues come from decays and the straight paths of their photons; scatter and randoms are drawn from their models.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+from numba import njit
+
+from lowpet.errors import InputError
+from lowpet.image.gaussian import SIGMA_PER_FWHM
+from lowpet.image.volume import Volume
+from lowpet.physics.attenuation import MuMap
+from lowpet.physics.calibration import best_efficiency_scale, efficiency_scale
+from lowpet.physics.coincidences import DELAYED, MOST_PROMPTS
+from lowpet.physics.cylinder import Cylinder, CylinderScan, Stretch
+from lowpet.physics.event_list import EventList
+from lowpet.physics.event_projector import EventProjector
+from lowpet.physics.events import Events
+from lowpet.physics.geometry import Geometry
+from lowpet.physics.listmode import Frame, Tracer
+from lowpet.physics.nuclides import NUCLIDES
+from lowpet.physics.scanner import SLABS, Scanner
+from lowpet.physics.scatter import Scatter
+from lowpet.physics.single_scatter import SingleScatter
+from lowpet.progress import progress
+from lowpet.simulate import BLUR_MM
+from lowpet.simulate.poisson import count_shares, simulated_facts, uneven_norm
+
+Tries = Callable[[int, np.random.Generator], tuple[Events, np.ndarray]]
+_BATCH, _PILOT = 1 << 20, 1 << 19  # tries
+_PAIR_EFFICIENCY = 0.4  # of what the crystals' size allows
+_LONGEST = 0.9  # of the decays that there will ever be
+
+
+@njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+def _fly(points_mm: np.ndarray, uniform: np.ndarray, rise: float, ring: tuple[float, float, int, int]) -> np.ndarray:
+    """Rows of ring, position, ring, position and the decay's distance from the line's middle towards its second end.
+
+    `uniform` has two numbers for each direction, whose z component is at most `rise`. `ring` is the cylinder's radius,
+    ring pitch, rings and positions. Pairs that miss it are left out.
+    """
+    radius_mm, pitch_mm, rings, positions = ring
+    out, count = np.empty((len(points_mm), 5), np.float32), 0
+    for n in range(len(points_mm)):
+        x, y, z = points_mm[n]
+        up, turn = rise * (2 * uniform[n, 0] - 1), 2 * np.pi * uniform[n, 1]
+        level, dx, dy = np.sqrt(1 - up * up), np.cos(turn), np.sin(turn)
+        along = x * dx + y * dy
+        half, seen = np.sqrt(max(along * along + radius_mm**2 - x * x - y * y, 0)), True
+        for end in range(2):
+            far = (2 * end - 1) * half - along
+            out[count, 2 * end] = place = (z + far * up / level) / pitch_mm + (rings - 1) / 2
+            if not (seen := seen and -0.5 < place < rings - 0.5):
+                break
+            out[count, 2 * end + 1] = np.arctan2(x + far * dx, -(y + far * dy)) * (positions / (2 * np.pi))
+        out[count, 4] = along / level
+        count += seen
+    return out[:count]
+
+
+class EventSimulator:
+    """For a phantom on the scanner's grid, with about `counts` prompts in all."""
+
+    def __init__(
+        self, pet: Volume, mu: Volume, counts: float, scanner: Scanner, reduce: Literal["time", "dose"] = "time"
+    ) -> None:
+        if counts > MOST_PROMPTS:
+            raise InputError(f"{counts:.3g} prompts are over the limit of {MOST_PROMPTS:.0e} for a list of events")
+        self._cylinder, self._scanner, self._counts = Cylinder(scanner), scanner, counts
+        self._face_mm2 = 2 * np.pi * scanner.radius_mm / scanner.crystals * scanner.ring_pitch_mm
+        self._best = best_efficiency_scale(self._face_mm2, scanner.radius_mm)
+        norm = replace(uneven_norm(scanner), bq_s_per_count=efficiency_scale(_PAIR_EFFICIENCY * self._best))
+        self._detectors = detectors = self._cylinder.detectors(norm)
+        self._ceiling = float(detectors.pairs.crystal.max() ** 2 * detectors.pairs.values.max())
+        self._geometry = geometry = Geometry.of(pet, detectors.scanner)
+        self._activity, self._mu = Volume(geometry.image(pet), geometry.grid.affine), MuMap(geometry.grid, geometry.image(mu))
+        self._sources = np.argwhere(self._activity.data > 0)
+        if len(self._sources) == 0:
+            raise InputError("there is no activity inside the scanner; its centre is at the origin")
+        self._sources_mm = self._activity.world_mm(self._sources).astype(np.float32)
+        if (reach_mm := np.hypot(*self._sources_mm.T[:2]).max()) > scanner.field_radius_mm:
+            raise InputError(
+                f"the activity reaches {reach_mm:.0f} mm from the axis, and the scanner sees {scanner.field_radius_mm:.0f}"
+            )
+        self._strengths = self._activity.data[*self._sources.T].astype(float)
+        self._rise = float(np.sin(np.arctan2(scanner.rings * scanner.ring_pitch_mm, 1.8 * np.sqrt(scanner.radius_mm**2 - reach_mm**2))))
+        self._through = EventProjector(detectors.pairs.crystals_mm, self._mu.grid, Events.of(np.empty(0), np.empty(0)))
+
+        shares = count_shares(counts, reduce)
+        self._facts = pet.facts | simulated_facts(counts, shares)
+        self._tries = shares[0] * counts / self._true_tries(_PILOT, np.random.default_rng(0))[1].sum(dtype=float) * _PILOT
+        decays_per_ml = self._tries / self._rise / (self._strengths.sum() * np.prod(geometry.grid.voxel_mm) / 1000)
+        self._scale = float(decays_per_ml * self._best / self._ceiling)
+        crystal = detectors.pairs.crystal
+        self._randoms = shares[2] * counts
+        self._singles = crystal * np.float32(np.sqrt(2 * self._randoms / (crystal @ detectors.partners(crystal))))
+        self._scatter, self._scattered = None, shares[1] * counts * bool(self._mu.per_cm.any())
+        if self._scattered:
+            single = SingleScatter(detectors.scanner, self._mu.volume)
+            scatter = Scatter.simulated(detectors.scanner, single, self._activity)
+            total = self._scale * scatter.slab_sums(detectors.slab_sums(detectors.scanner)).sum()
+            scatter, sigma_mm = scatter.scaled(self._scattered / total), detectors.timing.sigma_mm
+            self._scatter = scatter.timed(single, self._activity, sigma_mm) if sigma_mm else scatter
+
+    def _events(self, rows: np.ndarray) -> Events:
+        """From rows as `_fly` gives them. Those on gaps, or beyond the rings or the time-of-flight bins, are lost."""
+        scanner, edges_mm = self._scanner, self._cylinder.window[0]
+        rings, positions = rows[:, 0:4:2].round().astype(np.int32), rows[:, 1:4:2].round().astype(np.int32)
+        ends = self._cylinder.crystal_at[rings.clip(0, scanner.rings - 1), positions % scanner.crystals].T
+        timing = (1 + (rows[:, 4] - edges_mm[0]) // np.diff(edges_mm)[0]).astype(np.int32)
+        seen = (ends >= 0).all(axis=0) & (ends[0] != ends[1]) & (timing > 0) & (timing < len(edges_mm))
+        return Events.of(*ends[:, seen], timing[seen])
+
+    def _true_tries(self, count: int, rng: np.random.Generator) -> tuple[Events, np.ndarray]:
+        """The pairs of this many decays that reach crystals, and the chance of each to be counted."""
+        scanner, voxel_mm = self._scanner, np.array(self._geometry.grid.voxel_mm, np.float32)
+        # The crystals' width blurs too.
+        sigma_mm = np.sqrt(max((SIGMA_PER_FWHM * BLUR_MM) ** 2 - self._face_mm2 / 24, 0))
+        points_mm = np.repeat(self._sources_mm, rng.multinomial(count, self._strengths / self._strengths.sum()), axis=0)
+        points_mm += voxel_mm * (rng.random(points_mm.shape, np.float32) - 0.5)
+        points_mm += np.float32(sigma_mm) * rng.standard_normal(points_mm.shape, np.float32)
+        ring = scanner.radius_mm, scanner.ring_pitch_mm, scanner.rings, scanner.crystals
+        rows = _fly(points_mm, rng.random((count, 2), np.float32), self._rise, ring)
+        rows[:, 4] += SIGMA_PER_FWHM * self._cylinder.window[1] * rng.standard_normal(len(rows), np.float32)
+        events = self._events(rows)
+        # The paths have their solid angle in them already.
+        first_mm, second_mm = (self._detectors.pairs.crystals_mm[ends] for ends in events.columns[:2])
+        squares = (second_mm - first_mm) ** 2
+        chance = self._detectors.efficiencies(events) / self._ceiling * (1 + squares[:, 2] / (squares[:, 0] + squares[:, 1] + 1e-6)) ** 2
+        return events, chance * self._mu.survival(self._through.of(events.untimed())).numpy().ravel()
+
+    def _scatter_tries(self, count: int, rng: np.random.Generator) -> tuple[Events, np.ndarray]:
+        """Linear interpolation between nodes is the same as a triangular spread round each."""
+        scanner, scatter = self._scanner, self._scatter
+        assert scatter is not None
+        table = scatter.nodes[..., None] * (np.ones(1) if scatter.profiles is None else scatter.profiles.astype(float))
+        cumulative = table.cumsum()
+        nodes = np.unravel_index(np.searchsorted(cumulative, np.sort(rng.random(count)) * cumulative[-1]), table.shape)
+        rows = np.column_stack(nodes) + rng.random((count, 5), np.float32) - rng.random((count, 5), np.float32)
+        rows[:, 4] -= (table.shape[4] - 1) / 2
+        rows *= [*[(scanner.rings - 1) / (table.shape[0] - 1), scanner.crystals / table.shape[1]] * 2, scatter.step_mm]
+        events = self._events(rows[(np.abs(rows[:, 0:4:2] - (scanner.rings - 1) / 2) < scanner.rings / 2).all(axis=1)])
+        return events, self._detectors.efficiencies(events) / self._ceiling
+
+    def _random_tries(self, count: int, rng: np.random.Generator) -> tuple[Events, np.ndarray]:
+        singles, bins = self._singles, len(self._detectors.timing.bins)
+        events = Events.of(*rng.integers(len(singles), size=(2, count)), rng.integers(1, bins, count))
+        chance = singles[events.first] * singles[events.second] / singles.max() ** 2
+        return events, chance * (self._detectors.efficiencies(events) > 0)
+
+    def _drawn(self, tries: Tries, rng: np.random.Generator, count: int, exactly: bool) -> Iterator[Events]:
+        """From `count` tries or, with `exactly`, from as many as give that many events."""
+        while count > 0:
+            events, chance = tries(size := min(4 * count + 100 if exactly else count, _BATCH), rng)
+            kept = np.flatnonzero(rng.random(len(events), np.float32) < chance)
+            kept = rng.choice(kept, count, replace=False) if exactly and len(kept) > count else kept
+            count -= len(kept) if exactly else size
+            yield events[kept]
+
+    def _prompts(self, share: float, rng: np.random.Generator) -> Iterator[Events]:
+        yield Events.of(np.empty(0), np.empty(0))
+        yield from self._drawn(self._true_tries, rng, rng.poisson(share * self._tries), False)
+        yield from self._drawn(self._scatter_tries, rng, rng.poisson(share * self._scattered), True)
+        yield from self._drawn(self._random_tries, rng, rng.poisson(share * self._randoms), True)
+
+    def realisation(self, seed: int) -> EventList:
+        """One noisy scan. Its model keeps the true randoms and scatter."""
+        detectors, holds = self._detectors, np.append(self._geometry.window.holds, False)
+        parts = progress(self._prompts(1.0, np.random.default_rng(seed)), "simulating")
+        events = Events.joined([part[holds[detectors.overview_bins(part) // SLABS]] for part in parts])
+        return EventList(
+            geometry=self._geometry,
+            counts=np.ones((len(events), 1, 1), np.float32),
+            scale=self._scale,
+            norm=detectors,
+            singles=self._singles,
+            mu=self._mu if self._mu.per_cm.any() else None,
+            scatter=self._scatter,
+            facts=self._facts | ({"TimingResolution": self._scanner.timing_ps} if self._scanner.timing_ps else {}),
+            events=events[detectors.order(events)],
+        )
+
+    def recording(self, seed: int) -> tuple[CylinderScan, Iterator[Stretch]]:
+        """The same as a scan of F-18, with delayeds, which lasts as long as a phantom in Bq/mL needs for its counts."""
+        nuclide, rng = NUCLIDES["F18"], np.random.default_rng(seed)
+        rate_per_ms = np.log(2) / nuclide.half_life_s / 1000
+        exposure_ms = 1000 * self._scale / (_PAIR_EFFICIENCY * self._best * nuclide.branching)
+        if not 10 <= exposure_ms < _LONGEST / rate_per_ms:
+            raise InputError(
+                f"{self._counts:.3g} prompts need {exposure_ms / 1000:.3g} s of this activity without decay, and a scan "
+                f"gives 0.01 to {_LONGEST / rate_per_ms / 1000:.0f} s; give the activity in Bq/mL, or change the counts"
+            )
+        end_ms = round(-np.log1p(-exposure_ms * rate_per_ms) / rate_per_ms)
+
+        def stretches() -> Iterator[Stretch]:
+            edges_ms = np.unique(np.linspace(0, end_ms, 2 + int(self._counts / _BATCH / 2)).round().astype(int))
+            for start_ms, stop_ms in progress(list(pairwise(edges_ms.tolist())), "simulating"):
+                early, late = np.exp(-rate_per_ms * np.array([start_ms, stop_ms]))
+                share = (early - late) / (rate_per_ms * exposure_ms)
+                prompts = Events.joined(list(self._prompts(share, rng)))
+                delayeds = self._drawn(self._random_tries, rng, rng.poisson(share * self._randoms), True)
+                rows = np.column_stack(Events.joined([prompts, *delayeds]).columns)
+                rows[len(prompts) :, 2] = DELAYED
+                times_ms = np.sort(-np.log(rng.uniform(late, early, len(rows))) / rate_per_ms).clip(start_ms, stop_ms - 1)
+                rows = np.column_stack([rows.take(rng.permutation(len(rows)), axis=0), times_ms.astype(np.uint32)])
+                yield Stretch(Frame(start_ms, stop_ms), rows)
+
+        tracer = Tracer("F18", nuclide.half_life_s, nuclide.branching)
+        return CylinderScan(self._cylinder, self._detectors, tracer), stretches()
