@@ -106,7 +106,11 @@ class Panels:
         # The box is not centred on its own origin.
         corners = [(x, y, z) for x in (0, 12) for y in (0, pitch) for z in (0, pitch)]
         box = petsird.BoxShape(corners=[petsird.Coordinate(c=np.array(each, np.float32)) for each in corners])
-        places = [shifted(self.radius_mm - 6, (i - self.across / 2) * pitch, j * pitch) for j in range(half) for i in range(self.across)]
+        places = [
+            shifted(self.radius_mm - 6, (i - self.across / 2) * pitch, j * pitch)
+            for j in range(half)
+            for i in range(self.across)
+        ]
         elements = petsird.ReplicatedBoxSolidVolume(object=petsird.BoxSolidVolume(shape=box), transforms=places)
         types = [
             petsird.ReplicatedDetectorModule(
@@ -158,7 +162,10 @@ class Panels:
         kept = (tof >= 0) & (tof < self.tof_bins)
         return [
             [
-                [petsird.CoincidenceEvent(detection_bins=[a, b], tof_idx=t) for a, b, t in table[kept & (kind[0] == first) & (kind[1] == second)].tolist()]
+                [
+                    petsird.CoincidenceEvent(detection_bins=[a, b], tof_idx=t)
+                    for a, b, t in table[kept & (kind[0] == first) & (kind[1] == second)].tolist()
+                ]
                 for second in range(first + 1)
             ]
             for first in range(2)

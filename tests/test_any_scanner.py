@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import panels
 import petsird
 import pytest
@@ -10,12 +11,14 @@ from helpers import centre_of_mass, centred_grid, load, lowpet, refused, save, t
 from panels import Panels
 from petsird.helpers import get_detection_efficiency
 from scipy import ndimage
+from studies import configure, list_scans, run
 
-from lowpet import MMR
+from lowpet import MMR, InputError
 from lowpet.io.scans import open_scan, read_listmode
 from lowpet.physics.event_list import EventList
 from lowpet.physics.events import Events
 from lowpet.simulate.draw import Draw
+from lowpet.study.check import check_study
 
 RING = Panels()
 POINTS_MM = np.array([(60.0, -25.0, 18.0), (-31.0, 47.0, -22.0), (3.0, 8.0, 5.0)])
@@ -36,7 +39,9 @@ def points_in(path, *options):
 
 def worst_mm(image, where, expected_mm):
     with np.errstate(invalid="ignore"):
-        return max(np.nan_to_num(np.linalg.norm(centre_of_mass(image, where, at, 10) - at), nan=99) for at in expected_mm)
+        return max(
+            np.nan_to_num(np.linalg.norm(centre_of_mass(image, where, at, 10) - at), nan=99) for at in expected_mm
+        )
 
 
 def share_near(image, where, points_mm, within_mm):
@@ -46,7 +51,9 @@ def share_near(image, where, points_mm, within_mm):
 
 @pytest.mark.parametrize("tof", [True, False])
 def test_points_appear_where_they_are(tmp_path, point_events, tof):
-    path = panels.write(tmp_path / "p.petsird", RING.header(tof), RING.blocks(point_events, point_events[:0], 2, timed=tof))
+    path = panels.write(
+        tmp_path / "p.petsird", RING.header(tof), RING.blocks(point_events, point_events[:0], 2, timed=tof)
+    )
     image, where, sidecar = points_in(path)
     assert worst_mm(image, where, (POINTS_MM + IN_FILE) * [-1, -1, 1]) < 0.5
     assert share_near(image, where, (POINTS_MM + IN_FILE) * [-1, -1, 1], 10) > 0.97
@@ -63,7 +70,9 @@ def test_a_reversed_time_of_flight_loses_the_points(tmp_path, point_events):
         path = panels.write(tmp_path / "p.petsird", RING.header(), RING.blocks(events, events[:0], 2))
         histo, where, sidecar = points_in(path, "--method", "histo")
         assert sidecar["Units"] == "counts"
-        shares.append((share_near(histo, where, expected_mm[:2], 25), share_near(*points_in(path)[:2], expected_mm[:2], 10)))
+        shares.append(
+            (share_near(histo, where, expected_mm[:2], 25), share_near(*points_in(path)[:2], expected_mm[:2], 10))
+        )
     assert min(shares[0]) > 0.4 and max(shares[1]) < 0.7 * min(shares[0])
 
 
@@ -114,19 +123,23 @@ def reconstruct(folder, name, *options):
     regions |= {"ends": warm & (z > 18), "rod": (z < 30) & (to_rod < ROD[2] - 8)}
     means = {name: image[mask].mean(axis=0) / BQ_PER_ML for name, mask in regions.items()}
     smooth = ndimage.gaussian_filter(image, 2.5, axes=(0, 1, 2)) / BQ_PER_ML
-    return means | {"error": np.sqrt(np.mean((smooth[warm & (z < 24) & (radius < 52) & (to_rod > 36)] - 1) ** 2))}, sidecar
+    return means | {
+        "error": np.sqrt(np.mean((smooth[warm & (z < 24) & (radius < 52) & (to_rod > 36)] - 1) ** 2))
+    }, sidecar
 
 
 def test_a_cylinder_is_uniform_at_its_true_concentration_and_time_of_flight_lowers_the_error(cylinder):
     folder, prompts = cylinder
     found = {name: reconstruct(folder, name) for name in ("tof", "plain")}
     for means, sidecar in found.values():
-        print(means, sidecar["ScatterFraction"], sidecar["ScatterTailScale"], len(prompts))
         assert sidecar["Units"] == "Bq/mL" and sidecar["Uncorrected"] == ["dead time"]
         assert [means[name] for name in ("all", "centre", "edge", "middle", "ends")] == pytest.approx([1] * 5, abs=0.03)
         scattered = prompts[:, 9].sum() / (len(prompts) - sidecar["Delayeds"][0])
         assert sidecar["ScatterFraction"][0] == pytest.approx(100 * scattered, abs=2)
-    assert found["tof"][0]["error"] < 0.9 * found["plain"][0]["error"] and found["tof"][0]["rod"] < found["plain"][0]["rod"]
+    assert (
+        found["tof"][0]["error"] < 0.9 * found["plain"][0]["error"]
+        and found["tof"][0]["rod"] < found["plain"][0]["rod"]
+    )
 
 
 def test_frames_and_samples_read_the_same_and_share_one_sensitivity(cylinder, monkeypatch):
@@ -159,16 +172,25 @@ def test_scatter_has_the_times_of_flight_that_tracked_photons_have(cylinder):
 
 
 def test_the_real_excerpt_as_petsird_is_read_by_the_package_and_gives_the_same_image(data, tmp_path):
-    scan, norm, path = data / "mmr-brain-phantom/mMR_listmode.l.hdr", data / "mmr-nema-norm/norm.n.hdr", tmp_path / "e.petsird"
+    scan, norm, path = (
+        data / "mmr-brain-phantom/PET_ACQ_small.l.hdr.STIR",
+        data / "mmr-nema-norm/norm.n.hdr",
+        tmp_path / "e.petsird",
+    )
     lowpet("convert", scan, "--norm", norm, "-o", path)
     before, after = (json.loads(lowpet("info", each, "--json")) for each in (scan, path))
     assert all(before[key] == after[key] for key in ("prompts", "delayeds", "duration_s", "orientation", "bed_mm"))
     with petsird.BinaryPETSIRDReader(str(path)) as reader:
         header = reader.read_header()
-        blocks = [each.value for each in reader.read_time_blocks() if isinstance(each, petsird.TimeBlock.EventTimeBlock)]
+        blocks = [
+            each.value for each in reader.read_time_blocks() if isinstance(each, petsird.TimeBlock.EventTimeBlock)
+        ]
     prompts = [event for block in blocks for event in block.prompt_events[0][0]]
     assert len(prompts) == before["prompts"] and sum(len(b.delayed_events[0][0]) for b in blocks) == before["delayeds"]
-    theirs = [get_detection_efficiency(header.scanner, (0, 0), event, with_calibration_factor=False) for event in prompts[:2000]]
+    theirs = [
+        get_detection_efficiency(header.scanner, (0, 0), event, with_calibration_factor=False)
+        for event in prompts[:2000]
+    ]
     events = Events.of(*np.transpose([event.detection_bins for event in prompts[:2000]]))
     np.testing.assert_allclose(read_listmode(path).detectors.efficiencies(events), theirs, rtol=1e-5)
 
@@ -178,7 +200,6 @@ def test_the_real_excerpt_as_petsird_is_read_by_the_package_and_gives_the_same_i
         image, where, _ = load(tmp_path / "o.nii")
         inside = (np.abs(where[0]) < 100) & (np.abs(where[1]) < 100)
         images.append(ndimage.gaussian_filter(image, 8 / 2.355 / np.array([4.17, 4.17, 2.03]))[inside])
-    print(np.corrcoef(*images)[0, 1], images[0].sum() / images[1].sum())
     assert np.corrcoef(*images)[0, 1] > 0.98 and images[1].sum() == pytest.approx(images[0].sum(), rel=0.01)
 
 
@@ -193,7 +214,10 @@ def test_conversion_keeps_dead_time_the_bed_and_the_injection_but_no_date(tmp_pa
     np.testing.assert_allclose(new.geometry.to_ras, old.geometry.to_ras, atol=1e-2)
     facts = [each.acquire(each.listmode.frame(0, 4)).facts for each in (old, new)]
     assert facts[1]["DeadTimeCorrectionFactor"] == pytest.approx(facts[0]["DeadTimeCorrectionFactor"], rel=1e-3)
-    assert facts[0]["DeadTimeCorrectionFactor"][0] > 1.1 and facts[1]["InjectionStart"] == facts[0]["InjectionStart"] == -3600
+    assert (
+        facts[0]["DeadTimeCorrectionFactor"][0] > 1.1
+        and facts[1]["InjectionStart"] == facts[0]["InjectionStart"] == -3600
+    )
     assert facts[1]["Prompts"][0] == pytest.approx(facts[0]["Prompts"][0] * MMR.is_crystal.mean() ** 2, rel=0.02)
     with petsird.BinaryPETSIRDReader(str(path), skip_completed_check=True) as reader:
         assert reader.read_header().exam.start_of_study.to_datetime().year == 2000
@@ -205,13 +229,51 @@ def test_conversion_keeps_dead_time_the_bed_and_the_injection_but_no_date(tmp_pa
 def test_a_simulated_scan_comes_back_in_its_units(tmp_path, timing):
     affine, (x, y, z) = centred_grid((70, 70, 40), 2.0)
     water = (np.hypot(x - 10, y + 5) < 55) & (abs(z) < 35)
-    files = save(tmp_path / "a.nii", 3000.0 * water * (1 + (x > 10)), affine), "--mu", save(tmp_path / "mu.nii", 0.096 * water, affine)
+    files = (
+        save(tmp_path / "a.nii", 3000.0 * water * (1 + (x > 10)), affine),
+        "--mu",
+        save(tmp_path / "mu.nii", 0.096 * water, affine),
+    )
     ring = [part for each in ("radius_mm=160", "rings=20", "crystals=240") for part in ("--scanner", each)]
     lowpet("simulate", *files, *ring, *timing, "--counts", "1.5M", "-o", tmp_path / "s.petsird")
     lowpet("recon", tmp_path / "s.petsird", *files[1:], "--iterations", 2, "--voxel-mm", 4, "-o", tmp_path / "o.nii")
     image, (x, y, z), sidecar = load(tmp_path / "o.nii")
     inside = (np.hypot(x - 10, y + 5) < 45) & (abs(z) < 26)
-    print(image[inside & (x < 0)].mean(), image[inside & (x > 20)].mean(), sidecar["ScatterFraction"], sidecar["ScatterTailScale"])
     assert [image[inside & side].mean() for side in (x < 0, x > 20)] == pytest.approx([3000, 6000], rel=0.03)
     assert sidecar["Prompts"][0] == pytest.approx(1.5e6, rel=0.01) and sidecar["Units"] == "Bq/mL"
     assert sidecar["Delayeds"][0] == pytest.approx(0.26 * 1.5e6, rel=0.01)
+
+
+def test_a_study_takes_petsird_scans_and_a_described_scanner(cylinder, tmp_path):
+    source, quick = cylinder[0], {"iterations": 1, "subsets": 4}
+    scanner = {"radius_mm": 200, "rings": 16, "ring_pitch_mm": 8, "crystals": 160, "timing_ps": 300}
+    configure(
+        tmp_path,
+        phantoms={"test": 1, "counts": "300k", "realisations": 1, "scanner": scanner},
+        measured={"levels": "20%", "realisations": 1, "draw": "bootstrap", "reference": "whole-scan", "voxel_mm": 5},
+        reconstructions={"plain": quick, "psf": quick, "histo": {}},
+        methods={"gaussian": {"fwhm_mm": 12}},
+    )
+    row = {"subject": "a", "listmode": str(source / "plain.petsird"), "mu": str(source / "mu.nii"), "split": "test"}
+    list_scans(tmp_path, row | {"Orientation": "hfs"})
+    run(tmp_path)
+    table = pd.read_csv(tmp_path / "results/metrics.csv").query("region == 'brain'").set_index(["subject", "method"])
+    assert table.recovery_percent["a", "plain"] == pytest.approx(100, abs=6) and "histo" not in table.index.levels[1]
+    assert table.nrmse_percent["phantom-test-1", "gaussian"] < 60
+    assert [path.parts[-4] for path in (tmp_path / "results/images").rglob("histo.nii.gz")] == ["phantom-test-1"]
+    assert "300 ps time of flight" in (tmp_path / "results/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"reconstructions": {"histo": {}}}, "needs time of flight"),
+        ({"phantoms": {"test": 1, "scanner": {}}, "reconstructions": {"fbp": {}}}, "needs sinograms"),
+        ({"phantoms": {"test": 1, "scanner": {"timing": 400}}}, "did you mean 'timing_ps'"),
+        ({"phantoms": {"test": 1, "scanner": {"radius_mm": 100}}}, "too small for a head"),
+    ],
+)
+def test_what_a_scanner_cannot_do_is_refused_before_the_run(tmp_path, monkeypatch, values, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=message):
+        check_study({"phantoms": {"test": 1}} | values)

@@ -28,7 +28,9 @@ def lines(seed, count=400, timed=True):
     rng = np.random.default_rng(seed)
     points = rng.normal(size=(60, 3))
     timing = rng.integers(5, 14, count) * (rng.random(count) < 0.8) if timed else None
-    return 90 * points / np.linalg.norm(points, axis=1, keepdims=True), Events.of(*rng.integers(60, size=(2, count)), timing)
+    return 90 * points / np.linalg.norm(points, axis=1, keepdims=True), Events.of(
+        *rng.integers(60, size=(2, count)), timing
+    )
 
 
 @given(seed=st.integers(0, 1000), circular=st.booleans())
@@ -36,11 +38,16 @@ def test_the_adjoint_is_the_transpose_and_the_fused_pass_is_both(device, seed, c
     points, events = lines(seed)
     projector = EventProjector(points, GRID, events, TIMING, circular=circular, device=device)
     generator = torch.Generator().manual_seed(seed)
-    image, (data, factors, extra) = torch.rand(GRID.shape, generator=generator), torch.rand((3, 400, 1, 1), generator=generator)
+    image, (data, factors, extra) = (
+        torch.rand(GRID.shape, generator=generator),
+        torch.rand((3, 400, 1, 1), generator=generator),
+    )
     forward, back = projector.forward(image), projector.adjoint(data)
     assert float((forward.double() * data).sum()) == pytest.approx(float((back.double() * image).sum()), rel=1e-5)
     wanted = projector.adjoint(factors * data / (factors * forward + extra))
-    np.testing.assert_allclose(projector.adjoint_of_ratio(image, data, factors, extra), wanted, atol=1e-5 * float(wanted.max()))
+    np.testing.assert_allclose(
+        projector.adjoint_of_ratio(image, data, factors, extra), wanted, atol=1e-5 * float(wanted.max())
+    )
     np.testing.assert_allclose(projector.views(slice(2, None, 7)).forward(image), forward[2::7])
 
 
@@ -52,11 +59,18 @@ def test_a_blob_gives_its_known_integrals_and_its_bins_add_up(device):
     a, b = points[events.first], points[events.second]
     way = (b - a) / np.linalg.norm(b - a, axis=1, keepdims=True)
     along = ((centre - (a + b) / 2) * way).sum(axis=1)
-    exact = sigma * np.sqrt(2 * np.pi) * np.exp(-(((centre - (a + b) / 2) ** 2).sum(axis=1) - along**2) / (2 * sigma**2))
+    exact = (
+        sigma * np.sqrt(2 * np.pi) * np.exp(-(((centre - (a + b) / 2) ** 2).sum(axis=1) - along**2) / (2 * sigma**2))
+    )
     projector = EventProjector(points, GRID, events, TIMING, device=device)
     whole = projector.forward(blob).ravel()
     np.testing.assert_allclose(whole, exact, atol=0.035 * exact.max())
-    bins = np.stack([projector.of(Events.of(events.first, events.second, 0 * events.timing + n)).forward(blob).ravel() for n in range(1, 18)])
+    bins = np.stack(
+        [
+            projector.of(Events.of(events.first, events.second, 0 * events.timing + n)).forward(blob).ravel()
+            for n in range(1, 18)
+        ]
+    )
     np.testing.assert_allclose(bins.sum(axis=0), whole, atol=2e-3 * whole.max())
     seen = exact > 0.2 * exact.max()
     np.testing.assert_allclose(TIMING.bins[1:, 0] @ bins[:, seen] / whole[seen], along[seen], atol=0.3)
@@ -86,11 +100,16 @@ def test_no_events_and_impossible_ones(device):
 
 def test_a_cylinder_as_crystals_has_the_efficiencies_of_its_sinogram():
     rng, norm = np.random.default_rng(0), uneven_norm(SMALL)
-    parts = {name: rng.uniform(0.5, 1.5, getattr(norm, name).shape).astype(np.float32) for name in ("geometric", "interference", "axial")}
+    parts = {
+        name: rng.uniform(0.5, 1.5, getattr(norm, name).shape).astype(np.float32)
+        for name in ("geometric", "interference", "axial")
+    }
     norm, cylinder = Norm(**vars(norm) | parts), Cylinder(SMALL)
     detectors = cylinder.detectors(norm)
     ends = cylinder.crystal_at[SMALL.ring_pairs[:, None, None], SMALL.bin_crystals[..., None]]
-    each = detectors.efficiencies(Events.of(*ends.clip(min=0).reshape(2, -1))).reshape(ends.shape[1:]) * (ends >= 0).all(axis=0)
+    each = detectors.efficiencies(Events.of(*ends.clip(min=0).reshape(2, -1))).reshape(ends.shape[1:]) * (
+        ends >= 0
+    ).all(axis=0)
     sinogram = each @ (SMALL.ring_pair_plane[:, None] == np.arange(SMALL.planes))
     np.testing.assert_allclose(sinogram, norm.sinogram(Window.full(SMALL)), rtol=1e-5)
     x = detectors.pairs.crystal

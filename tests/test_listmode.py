@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from lowpet import MMR, InputError
 from lowpet.io.scans import read_listmode
 from lowpet.physics.norm import Norm
-from lowpet.physics.petlink import Petlink
 from lowpet.physics.pairs import pair_sums, slab_pair_sums
+from lowpet.physics.petlink import Petlink
 from lowpet.physics.rays import Window
 from lowpet.simulate.draw import Draw
 

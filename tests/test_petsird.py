@@ -37,7 +37,9 @@ def dead_time(start, stop, singles=1.0, modules=None):
         module_pair_alive_time_fractions=[[arrays[0]], arrays[::-1]] if modules else [],
     )
     interval = TimeInterval(start=start, stop=stop)
-    return TimeBlock.DeadTimeTimeBlock(petsird.DeadTimeTimeBlock(time_interval=interval, alive_time_fractions=fractions))
+    return TimeBlock.DeadTimeTimeBlock(
+        petsird.DeadTimeTimeBlock(time_interval=interval, alive_time_fractions=fractions)
+    )
 
 
 def mixed_blocks(rng, count):
@@ -56,7 +58,9 @@ def mixed_blocks(rng, count):
             )
         )
         others = [
-            TimeBlock.ExternalSignalTimeBlock(petsird.ExternalSignalTimeBlock(signal_id=999, signal_values=[0.5] * 200, **at)),
+            TimeBlock.ExternalSignalTimeBlock(
+                petsird.ExternalSignalTimeBlock(signal_id=999, signal_values=[0.5] * 200, **at)
+            ),
             TimeBlock.BedMovementTimeBlock(petsird.BedMovementTimeBlock(transform=shifted(0, 0, 0), **at)),
             TimeBlock.GantryMovementTimeBlock(petsird.GantryMovementTimeBlock(transforms=[shifted(0, 0, 0)] * 2, **at)),
             dead_time(100 * n, 100 * n + 100, 0.9, 0.8),
@@ -81,8 +85,12 @@ def test_the_decoder_gives_the_packages_events_wherever_its_chunks_end(tmp_path_
     with petsird.BinaryPETSIRDReader(str(path)) as reader:
         reader.read_header()
         theirs = [
-            (a * PER_TYPE + e.detection_bins[0] // 2, b * PER_TYPE + e.detection_bins[1] // 2)
-            + (DELAYED if delayed else 1 + (a + b) * RING.tof_bins + e.tof_idx, block.value.time_interval.start // 100)
+            (
+                a * PER_TYPE + e.detection_bins[0] // 2,
+                b * PER_TYPE + e.detection_bins[1] // 2,
+                DELAYED if delayed else 1 + (a + b) * RING.tof_bins + e.tof_idx,
+                block.value.time_interval.start // 100,
+            )
             for block in reader.read_time_blocks()
             if isinstance(block, TimeBlock.EventTimeBlock)
             for delayed, lists in enumerate((block.value.prompt_events, block.value.delayed_events))
@@ -105,17 +113,26 @@ def test_positions_and_efficiencies_are_the_packages(tmp_path):
     stored.detection_bin_efficiencies = (rng.uniform(0.5, 1, (2, PER_TYPE, 1)) * [0.3, 0.7]).reshape(2, -1).tolist()
     for a in range(2):
         luts = [[rng.integers(-1, 3, n + 1 if a == b else 8).tolist() for n in range(8)] for b in range(a + 1)]
-        tables = [[petsird.ModulePairEfficiencies(values=rng.random((24, 24)).tolist(), sgid=n) for n in range(3)] for _ in luts]
+        tables = [
+            [petsird.ModulePairEfficiencies(values=rng.random((24, 24)).tolist(), sgid=n) for n in range(3)]
+            for _ in luts
+        ]
         stored.module_pair_sgidlut.append(luts)
         stored.module_pair_efficiencies_vectors.append(tables)
     scan = read_listmode(panels.write(tmp_path / "s", header, mixed_blocks(rng, 1)))
     for second, first in np.sort(rng.choice(2 * PER_TYPE, (60, 2), replace=False)).tolist():
         (a, i), (b, j) = divmod(first, PER_TYPE), divmod(second, PER_TYPE)
-        theirs = sum(get_detection_efficiency(header.scanner, (a, b), 2 * i + m, 2 * j + n, False) for m in (0, 1) for n in (0, 1))
+        theirs = sum(
+            get_detection_efficiency(header.scanner, (a, b), 2 * i + m, 2 * j + n, False)
+            for m in (0, 1)
+            for n in (0, 1)
+        )
         assert scan.detectors.efficiencies(Events.of([second], [first])) == pytest.approx([theirs], rel=1e-4)
         box = get_detecting_box(header.scanner, a, expand_detection_bin(header.scanner, a, 2 * i))
         ras_mm = scan.to_ras @ [*scan.detectors.pairs.crystals_mm[first], 1]
-        np.testing.assert_allclose(ras_mm[:3] * [-1, -1, 1], np.mean([corner.c for corner in box.corners], axis=0), atol=1e-3)
+        np.testing.assert_allclose(
+            ras_mm[:3] * [-1, -1, 1], np.mean([corner.c for corner in box.corners], axis=0), atol=1e-3
+        )
 
 
 @pytest.mark.parametrize(("factor", "relative"), [(1.0, 1.0), (1e-3, 1.0), (0.2e-3, 5.0), (1e6, None)])
@@ -130,7 +147,11 @@ def test_the_calibrations_unit_follows_from_the_crystals_size(tmp_path, mixed, f
 def test_dead_time_weights_each_event_by_its_frames_losses(tmp_path):
     rng = np.random.default_rng(0)
     first, second = RING.blocks(RING.randoms(40_000, rng), RING.randoms(0, rng), 2, count=2)
-    scan = open_scan(panels.write(tmp_path / "s", RING.header(), (dead_time(0, 1000, 0.9), first, second, dead_time(1000, 2000, 0.5, 0.8))))
+    scan = open_scan(
+        panels.write(
+            tmp_path / "s", RING.header(), (dead_time(0, 1000, 0.9), first, second, dead_time(1000, 2000, 0.5, 0.8))
+        )
+    )
     early, late = (scan.acquire(scan.listmode.frame(start, start + 1)) for start in (0, 1))
     np.testing.assert_allclose(early.counts, 1 / 0.81, rtol=1e-5)
     across = late.events.first // PER_TYPE != late.events.second // PER_TYPE
@@ -186,7 +207,9 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(stream, "CHUNK_BYTES", 1 << 16)
     rng, peaks = np.random.default_rng(0), []
     empty = panels.write(tmp_path / "s", RING.header(), ()).read_bytes()[:-1]
-    block = panels.write(tmp_path / "s", RING.header(), RING.blocks(RING.randoms(20_000, rng), RING.randoms(0, rng), 1, 1))
+    block = panels.write(
+        tmp_path / "s", RING.header(), RING.blocks(RING.randoms(20_000, rng), RING.randoms(0, rng), 1, 1)
+    )
     block = block.read_bytes()[len(empty) : -1]
     for copies in (10, 10, 300):
         (tmp_path / "s").write_bytes(empty + copies * block + b"\0")

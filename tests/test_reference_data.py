@@ -15,8 +15,8 @@ from lowpet.io.scans import read_listmode
 from lowpet.io.siemens import read_norm
 from lowpet.physics.attenuation import MuMap
 from lowpet.physics.histogram import PROMPT, TAG
-from lowpet.physics.petlink import Petlink
 from lowpet.physics.pairs import pair_sums
+from lowpet.physics.petlink import Petlink
 from lowpet.physics.rays import Window
 
 FULL = Window.full(MMR)

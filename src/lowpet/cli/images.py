@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from lowpet.cli import options
-from lowpet.cli.options import FILE, POSITIVE, guard, settings_in
+from lowpet.cli.options import FILE, guard, settings_in
 from lowpet.errors import InputError, about
 
 

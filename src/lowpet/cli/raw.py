@@ -1,14 +1,12 @@
 """Commands that write PETSIRD."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
 from lowpet.cli import options
-from lowpet.cli.options import FILE, POSITIVE, guard, settings_in
+from lowpet.cli.options import FILE, guard, settings_in
 from lowpet.errors import InputError, about
-
 
 _output = click.option("-o", "--output", type=FILE, required=True, help="The PETSIRD file to write.")
 
@@ -51,7 +49,13 @@ def convert(
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @_output
 def simulate(
-    activity: Path, mu: Path | None, counts: str, configfile: Path | None, settings: tuple[str, ...], seed: int, output: Path
+    activity: Path,
+    mu: Path | None,
+    counts: str,
+    configfile: Path | None,
+    settings: tuple[str, ...],
+    seed: int,
+    output: Path,
 ) -> None:
     """Simulate a scan of an F-18 image in Bq/mL, on the mMR or a plain cylinder, and write it as PETSIRD."""
     from lowpet.io.images import image_files, read_image
@@ -76,5 +80,7 @@ def simulate(
     images = read_image(activity, constant=True), read_mu_map(mu, scanner_to_ras("HFS")) if mu else None
     prompts = Level.parse(counts).counts(FULL_COUNTS)
     with about(activity):
-        simulator = EventSimulator(*on_scanner_grid(*images, scanner), prompts, scanner, config.reduce)
+        simulator = EventSimulator(
+            *on_scanner_grid(*images, scanner), prompts, scanner, config.reduce, natural_scatter=True
+        )
         write_petsird(*simulator.recording(seed), output)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from lowpet.cli import options
-from lowpet.cli.options import FILE, POSITIVE, guard, settings_in
+from lowpet.cli.options import FILE, POSITIVE, guard
 from lowpet.errors import InputError, about
 
 
@@ -104,7 +104,14 @@ def recon(
         guard(path, listmode, norm, *mu)
     windows, where = parse_frames(frames) if frames else [(start, stop)], choose_device(device)
     scan = open_scan(
-        listmode, norm, mu, weight_kg=weight_kg, orientation=orientation, voxel_mm=voxel_mm, scatter=scatter, calibration=calibration_factor
+        listmode,
+        norm,
+        mu,
+        weight_kg=weight_kg,
+        orientation=orientation,
+        voxel_mm=voxel_mm,
+        scatter=scatter,
+        calibration=calibration_factor,
     )
     with about(listmode):
         parts = [scan.listmode.frame(*window) for window in windows]

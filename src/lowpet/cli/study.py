@@ -9,8 +9,7 @@ from typing import Any
 import click
 
 from lowpet.cli import options
-from lowpet.cli.options import FILE, POSITIVE, guard, settings_in
-from lowpet.errors import InputError, about
+from lowpet.cli.options import FILE
 
 
 @click.command()

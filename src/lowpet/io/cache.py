@@ -31,7 +31,7 @@ def cached_array(name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         with atomic(path) as partial:
             np.save(partial, array)
-        files = sorted(((file.stat().st_mtime, file.stat().st_size, file) for file in path.parent.iterdir()))[::-1]
+        files = sorted((file.stat().st_mtime, file.stat().st_size, file) for file in path.parent.iterdir())[::-1]
         for (_, _, file), total in zip(files[1:], np.cumsum([size for _, size, _ in files])[1:], strict=True):
             if total > _MOST_BYTES:
                 file.unlink()

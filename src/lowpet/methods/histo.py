@@ -46,5 +46,13 @@ class Histo(Reconstruction):
             raise InputError("a histo-image needs time of flight, and this scan has none")
         facts = {key: value for key, value in acquisition.facts.items() if key != "SUVFactor"}
         facts |= {"Units": "counts", "ImageDecayCorrected": False, "AttenuationCorrection": "none"}
-        facts["Uncorrected"] = ["normalisation", "calibration", "randoms", "attenuation", "scatter", "decay", "dead time"]
+        facts["Uncorrected"] = [
+            "normalisation",
+            "calibration",
+            "randoms",
+            "attenuation",
+            "scatter",
+            "decay",
+            "dead time",
+        ]
         return super().run(replace(acquisition, mu=None, scatter=None, facts=facts), device, keep)

@@ -68,10 +68,10 @@ def _count(
     weights: np.ndarray,
     ray_mm: np.ndarray,
     z_mm: np.ndarray,
-    sums: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    sums: tuple[np.ndarray, ...],
 ) -> np.ndarray:
     """Adds to the sums of a Tally, and returns which rows are prompts in the window."""
-    overview, fan_sums, moments, per_second = sums
+    overview, fan_sums, moments, per_second, by_bin = sums
     kept = np.zeros(len(rows), np.bool_)
     for n in range(len(rows)):
         first, second, delayed, now = rows[n, 0], rows[n, 1], int(rows[n, 2] == DELAYED), rows[n, 3] // 1000
@@ -81,8 +81,9 @@ def _count(
             fan_sums[second] += weights[n]
         if bins[n] < 0:
             continue
-        overview[bins[n]] += weights[n] * (1 - delayed)
         ray = bins[n] // SLABS
+        overview[bins[n]] += weights[n] * (1 - delayed)
+        by_bin[np.uint32(ray) % np.uint32(len(by_bin))] += weights[n] * delayed
         if ray_mm[ray, 0]:
             kept[n] = not delayed
             moments[now, delayed, 0] += 1
@@ -156,7 +157,9 @@ class Coincidences(Listmode):
 
     def counted(self, frame: Frame, geometry: Geometry, scale: float, draw: Draw | None) -> Counted:
         if (prompts := self.estimate_prompts(frame) * getattr(draw, "fraction", 1)) > MOST_PROMPTS:
-            raise InputError(f"a frame of {prompts:.3g} prompts is over the limit, {MOST_PROMPTS:.0e}; take shorter ones")
+            raise InputError(
+                f"a frame of {prompts:.3g} prompts is over the limit, {MOST_PROMPTS:.0e}; take shorter ones"
+            )
         edges_ms = range(0, self.span_ms[1] + 1000, 1000)
         starts, stops, counts = np.array([(c.start_ms, c.stop_ms, c.prompts) for c in self.stream.chunks]).T
         so_far = np.interp(edges_ms, [starts.min(), *np.maximum.accumulate(stops)], [0, *counts.cumsum()])
@@ -190,8 +193,9 @@ class Coincidences(Listmode):
     ) -> Tally:
         scanner, z_mm = self.scanner, self.detectors.pairs.crystals_mm[:, 2].copy()
         found = Tally.zeros(scanner, z_mm.shape, self.span_ms[1], 0, float)
+        found = replace(found, delayeds_by_bin=np.zeros(scanner.radial_bins))
         ray_mm = window.nearest_points_mm if window else np.zeros((scanner.views * scanner.radial_bins, 3), np.float32)
-        sums = found.overview.ravel(), found.fan_sums, found.moments, found.per_second
+        sums = found.overview.ravel(), found.fan_sums, found.moments, found.per_second, found.delayeds_by_bin
         parts, counts = [Events.of(np.empty(0), np.empty(0))], [np.empty(0, np.float32)]
         for number in progress(numbers, "listmode"):
             chunk, rows = self.stream.chunks[number], self.stream.read(number)

@@ -31,7 +31,9 @@ def stretches(listmode: Petlink, whole: Frame) -> Iterator[Stretch]:
         times_ms = np.maximum.accumulate(np.where(words >> 29 == TIME_KIND, words & TIME_BITS, np.uint32(start_ms)))
         plane, ray = np.divmod(words & ADDRESS_BITS, scanner.views * scanner.radial_bins)
         kept = np.flatnonzero((words < TAG) & (plane < scanner.ring_pairs.shape[1]))
-        ends = cylinder.crystal_at[scanner.ring_pairs[:, plane[kept]], scanner.bin_crystals.reshape(2, -1)[:, ray[kept]]]
+        ends = cylinder.crystal_at[
+            scanner.ring_pairs[:, plane[kept]], scanner.bin_crystals.reshape(2, -1)[:, ray[kept]]
+        ]
         rows = np.column_stack([*ends, np.where(words[kept] >= PROMPT, 1, DELAYED), times_ms[kept]])
-        fractions = live and np.nan_to_num(live.crystal / (listmode.detection.crystal + 1e-30))[*cylinder.places].ravel()
+        fractions = (live.crystal / (listmode.detection.crystal + 1e-30))[*cylinder.places].ravel() if live else None
         yield Stretch(frame, rows[ends.min(axis=0) >= 0].astype(np.uint32), fractions)

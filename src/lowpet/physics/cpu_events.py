@@ -4,6 +4,8 @@ A line is first written out as the places and weights of the squares of four vox
 vectorises, and serves both directions of a fused pass.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit, prange
 
@@ -17,7 +19,7 @@ _ROUND = 16  # steps are worked out in multiples of this
 
 
 @njit(cache=True, fastmath=True, inline="always", error_model="numpy")
-def _within(low: float, high: float, start: float, change: float, size: float) -> tuple[float, float]:
+def _within(low: Any, high: Any, start: Any, change: Any, size: Any) -> tuple[Any, Any]:
     """Narrow the share of the line to where one coordinate is less than a voxel outside the image."""
     per = _ONE / (change if abs(change) > 1e-6 else np.float32(1e-6))
     a, b = (-_ONE - start) * per, (size - start) * per
@@ -25,7 +27,7 @@ def _within(low: float, high: float, start: float, change: float, size: float) -
 
 
 @njit(cache=True, fastmath=True, inline="always")
-def _split(place: float, size: float) -> tuple[np.int32, np.float32]:
+def _split(place: Any, size: float) -> tuple[np.int32, np.float32]:
     """The voxel at or before a place, counted from the empty one before the image, and the way to the next."""
     place = min(max(place + _ONE, _ZERO), size + np.float32(0.999))
     whole = np.int32(place)
@@ -48,7 +50,7 @@ def _sweep_events(
     background: Span,
 ) -> None:
     nx, ny, nz, vx, vy, vz, radius_mm = box[0], box[1], box[2], box[3], box[4], box[5], box[6]
-    slab, most = (np.int64(ny) + 2) * column, 2 * np.int64(max(nx, ny, nz)) + _ROUND
+    slab, most = (int(ny) + 2) * column, 2 * int(max(nx, ny, nz)) + _ROUND
     places, weights, chance = np.empty(most, np.uint32), np.empty(4 * most, np.float32), np.ones(most, np.float32)
     first, second, timing = events
     centres_mm, reaches_mm, starts, kernel = kernels
@@ -161,7 +163,9 @@ def sweep_events(
     threads, count = len(backs), len(events[0])
     for thread in prange(threads):
         share = (np.int64(thread) * count // threads, (np.int64(thread) + 1) * count // threads)
-        _sweep_events(mode, share, events, crystals, box, kernels, column, image, backs[thread], data, factors, background)
+        _sweep_events(
+            mode, share, events, crystals, box, kernels, column, image, backs[thread], data, factors, background
+        )
 
 
 @njit(cache=True, fastmath=True, nogil=True)

@@ -95,7 +95,9 @@ def add_up(bins: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
 
 
 @njit(cache=True, nogil=True)
-def add_products(bins: np.ndarray, firsts: np.ndarray, seconds: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+def add_products(
+    bins: np.ndarray, firsts: np.ndarray, seconds: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
     for n in range(len(bins)):
         out[bins[n]] += values[firsts[n]] * values[seconds[n]]
 

@@ -56,7 +56,9 @@ class Detectors:
         """Every `stride`-th pair that can count on these rays, with its overview bin, a chunk at a time."""
         rays, done = np.ones(self.scanner.views * self.scanner.radial_bins, bool) if rays is None else rays, 0
         while done < len(self.pairs.module):
-            done, first, second, bins = crystal_pairs.listed(self.pairs, self.outline.tables, rays, done, stride, _CHUNK)
+            done, first, second, bins = crystal_pairs.listed(
+                self.pairs, self.outline.tables, rays, done, stride, _CHUNK
+            )
             yield Events.of(first, second), bins
 
     def slab_sums(self, scanner: Scanner) -> np.ndarray:

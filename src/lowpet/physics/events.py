@@ -25,7 +25,8 @@ class Events:
     @classmethod
     def of(cls, first: np.ndarray, second: np.ndarray, timing: np.ndarray | None = None) -> "Events":
         timing = np.full(len(first), UNTIMED, np.uint16) if timing is None else timing
-        return cls(*(np.require(ends, np.uint32, "CW") for ends in (first, second)), np.require(timing, np.uint16, "CW"))
+        first, second = (np.require(ends, np.uint32, ["C", "W"]) for ends in (first, second))
+        return cls(first, second, np.require(timing, np.uint16, ["C", "W"]))
 
     @classmethod
     def joined(cls, parts: Sequence["Events"]) -> "Events":

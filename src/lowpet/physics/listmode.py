@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 Draw = Callable[[np.ndarray, int], np.ndarray]  # (words, position of the first) -> the words to count
 SURVEY_EVENTS = 1 << 23
+_TRUST = 20  # a radial bin with fewer delayeds than this stays near the fit
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Tally:
     singles: np.ndarray  # (2, buckets): how many singles tags, and the sum of their values
     counts: np.ndarray | None = None  # the prompts in a window: a float32 sinogram, or the weights of `events`
     events: Events | None = None
+    delayeds_by_bin: np.ndarray | None = None  # by radial bin, if it is not certain which pairs are in coincidence
 
     @classmethod
     def zeros(cls, scanner: Scanner, crystals: tuple[int, ...], end_ms: int, buckets: int, kind: type) -> Tally:
@@ -77,6 +79,12 @@ class Tally:
     @property
     def delayeds(self) -> int:
         return int(self.per_second[:, 1].sum())
+
+    def randoms(self, fitted: np.ndarray) -> np.ndarray:
+        """The overview's randoms, from those that the crystals' singles give."""
+        if self.delayeds_by_bin is None:
+            return fitted
+        return np.asarray(fitted * ((self.delayeds_by_bin + _TRUST) / (fitted.sum(axis=(0, 2)) + _TRUST))[:, None])
 
     def count_rates(self, frame: Frame, fraction: float, most: int = 60) -> list[list[float]]:
         """Rows of start in s, and prompts and delayeds per second in the scan, of which `fraction` was counted."""

@@ -11,7 +11,6 @@ from lowpet.errors import InputError
 from lowpet.physics.projector import LineProjector
 from lowpet.physics.psf import spread
 
-
 DATA_AXES = (-3, -2, -1)
 
 

@@ -57,7 +57,9 @@ class Outline:
             cell.astype(np.uint16),
             np.maximum(ray, ray.T),
             ((ring + 0.01) * SLABS / scanner.slices).astype(np.float32),
-            np.stack([ring / max(scanner.rings - 1, 1), scanner.position(xy_mm) / scanner.crystals], 1).astype(np.float32),
+            np.stack([ring / max(scanner.rings - 1, 1), scanner.position(xy_mm) / scanner.crystals], 1).astype(
+                np.float32
+            ),
             bool(scanner.rings > 1 and np.abs(np.hypot(*xy_mm.T) / scanner.radius_mm - 1).max() < _ROUND_WITHIN),
         )
 

@@ -1,6 +1,6 @@
 """The mMR's listmode: 32-bit PETLINK words, and what its header says about them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -33,7 +33,7 @@ class Petlink(Listmode):
     words: Words
     orientation: str | None = "HFS"
     bed_mm: float = 0.0
-    tracer: Tracer = Tracer()
+    tracer: Tracer = field(default_factory=Tracer)
     singles_scale: float = 8.0
     norm: Norm | None = None
 
@@ -85,7 +85,7 @@ class Petlink(Listmode):
         live = self.live_norm(frame, found)
         singles = norm.fit_singles(found.fan_sums, self.scanner)
         acquisition = Sinograms(geometry=geometry, counts=found.counts, scale=scale, norm=live or norm, singles=singles)
-        return Counted(acquisition, found, live and float((norm.crystal.sum() / live.crystal.sum()) ** 2))
+        return Counted(acquisition, found, float((norm.crystal.sum() / live.crystal.sum()) ** 2) if live else None)
 
     def live_norm(self, frame: Frame, found: Tally) -> Norm | None:
         """The norm with the frame's dead time, if both are known."""

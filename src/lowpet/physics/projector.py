@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from lowpet.cuda import Cuda

@@ -16,7 +16,7 @@ from lowpet.physics.timed_scatter import TOF_REACH, TOF_STEPS, interpolated
 
 # Multiple scatter is taken as a share of single scatter, spread further over the detectors. Photon tracking gives
 # shares of 0.14 for a head and 0.22 for 30 cm of water.
-_MULTIPLE_SHARE, _MULTIPLE_SIGMA_MM = 0.17, 50.0
+_MULTIPLE_SHARE, _MULTIPLE_SIGMA = 0.17, 0.149  # the second in scanner radii: 50 mm on the mMR
 
 # What is believed before the tails are seen: the simulation's own scale, within these standard deviations.
 _OVERALL_DOUBT, _SLAB_DOUBT = 0.3, 0.1
@@ -36,7 +36,8 @@ class Scatter:
         once = single(activity)
         rings, crystals = node_positions(scanner)
         spacing_mm = [rings[1] * scanner.ring_pitch_mm, 2 * np.pi * scanner.radius_mm / len(crystals)] * 2
-        spread = ndimage.gaussian_filter(once, _MULTIPLE_SIGMA_MM / np.array(spacing_mm), mode=["nearest", "wrap"] * 2)
+        sigma = _MULTIPLE_SIGMA * scanner.radius_mm / np.array(spacing_mm)
+        spread = ndimage.gaussian_filter(once, sigma, mode=["nearest", "wrap"] * 2)
         return cls(scanner, once + np.float32(_MULTIPLE_SHARE) * spread)
 
     def scaled(self, by_slab: float | np.ndarray) -> "Scatter":
@@ -57,10 +58,17 @@ class Scatter:
         profiles += 1e-3 * profiles.mean(axis=-1, keepdims=True) + 1e-30
         return replace(self, profiles=(profiles / profiles.sum(axis=-1, keepdims=True)).astype(np.float16))
 
+    def sharpened(self) -> np.ndarray:
+        """The nodes, less the blur that interpolating linearly round the ring will add."""
+        nodes = self.nodes
+        for axis in (1, 3):
+            nodes = ndimage.correlate1d(nodes, np.array([-1, 14, -1]) / 12, axis, mode="wrap")
+        return nodes.clip(min=0)
+
     def at_events(self, nodes: np.ndarray, events: Events, timing: Timing) -> np.ndarray:
         """For crystals at these Outline.nodes. Without profiles it is spread evenly over the time-of-flight bins."""
         centre_mm, width_mm, _, share = timing.bins.T
-        table, bins = [self.nodes[..., None]] * 2, np.column_stack([0 * share, share])
+        table, bins = [self.sharpened()[..., None]] * 2, np.column_stack([0 * share, share])
         if self.profiles is not None:
             table.append(self.profiles * table[0])
             step = centre_mm / self.step_mm + (TOF_STEPS - 1) / 2
@@ -76,7 +84,9 @@ class Scatter:
         scanner = self.scanner
         pairs = scanner.plane_pairs / scanner.obliquity(scanner.plane_ring_difference)
         in_slab = pairs[:, None] * (scanner.plane_slab[:, None] == np.arange(SLABS))
-        means = self._interpolate(Window.full(scanner), self._plane_weights() @ (in_slab / (in_slab.sum(axis=0) + 1e-30)))
+        means = self._interpolate(
+            Window.full(scanner), self._plane_weights() @ (in_slab / (in_slab.sum(axis=0) + 1e-30))
+        )
         return np.asarray(means * efficiencies)
 
     def _plane_weights(self) -> np.ndarray:

@@ -21,7 +21,10 @@ def check_against_cpu(device: Device) -> float:
     grid = Grid((20, 18, MMR.slices), (MMR_VOXEL_MM, MMR_VOXEL_MM, MMR.slice_mm), (190.0, -170.0))
     image, crystals_mm = torch.from_numpy(rng.random(grid.shape, np.float32)), rng.normal((190, -170, 0), 40, (50, 3))
     results: list[list[torch.Tensor]] = [[], []]
-    events, timing = Events.of(*rng.integers([[50], [50], [4]], size=(3, 500))), Timing.of((np.arange(-30, 31, 20), 300))
+    events, timing = (
+        Events.of(*rng.integers([[50], [50], [4]], size=(3, 500))),
+        Timing.of((np.arange(-30, 31, 20), 300)),
+    )
     for where, found in zip((CPU, device), results, strict=True):
         for projector in (
             Projector(MMR, grid, device=where).views(slice(5, None, 50)),

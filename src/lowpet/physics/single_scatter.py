@@ -36,7 +36,7 @@ def _seen_per_steradian(scanner: Scanner) -> np.ndarray:
 def _path_integrals(image: np.ndarray, points: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """(3, detectors, points): the sum of samples from each point to the edge of the image, and the mean and the
     standard deviation of their distance in steps. The arguments are in voxel indices."""
-    out = np.empty(steps.shape, np.float32)
+    out = np.empty_like(steps, np.float32)
     for detector in prange(out.shape[1]):
         for n in range(len(points)):
             dx, dy, dz = steps[0, detector, n], steps[1, detector, n], steps[2, detector, n]
@@ -52,7 +52,7 @@ def _path_integrals(image: np.ndarray, points: np.ndarray, steps: np.ndarray) ->
                     break
                 x, y, z = x + dx, y + dy, z + dz
             out[0, detector, n], out[1, detector, n] = total if total > 1e-25 else 0, first / total
-            out[2, detector, n] = np.sqrt(max(second / total - (first / total) ** 2, 0))
+            out[2, detector, n] = np.sqrt(abs(second / total - (first / total) ** 2))
     return out
 
 
@@ -156,7 +156,9 @@ class SingleScatter:
         coarse = coarsened(image, _PATH_VOXEL_MM)
         points = (self._points_mm - coarse.affine[:3, 3]) / coarse.voxel_mm
         steps = self._directions * (_PATH_VOXEL_MM / coarse.voxel_mm[:, None, None]).astype(np.float32)
-        return _path_integrals(coarse.data, points.astype(np.float32), np.ascontiguousarray(steps)) * np.float32(_PATH_VOXEL_MM)
+        return _path_integrals(coarse.data, points.astype(np.float32), np.ascontiguousarray(steps)) * np.float32(
+            _PATH_VOXEL_MM
+        )
 
 
 def _scatter_points(mu_per_cm: Volume, scanner: Scanner) -> tuple[np.ndarray, np.ndarray]:

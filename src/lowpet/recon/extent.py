@@ -37,7 +37,7 @@ class Extent:
 def find_extent(listmode: Listmode, mu: MuMap | None) -> Extent:
     """Reconstruct events from all over the scan as one thick slice; add the body that the mu-map shows."""
     scanner, norm, found = listmode.scanner, listmode.detection, listmode.survey()
-    randoms = norm.randoms_slab_sums(norm.fit_singles(found.fan_sums, scanner), scanner)
+    randoms = found.randoms(norm.randoms_slab_sums(norm.fit_singles(found.fan_sums, scanner), scanner))
     prompts, factors, background = (
         as_tensor(slabs.sum(axis=-1, keepdims=True)) for slabs in (found.overview, norm.slab_sums(scanner), randoms)
     )

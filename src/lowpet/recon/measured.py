@@ -128,7 +128,7 @@ class MeasuredScan:
             movement = follow(acquisition)
             mu = _summed([part.moved(movement) for part in self.mu_maps[:1]] + self.mu_maps[1:], listmode)
         acquisition = replace(acquisition, mu=mu)
-        return acquisition if "scatter" in self.uncorrected else with_scatter(acquisition, found.overview, self.tails)
+        return acquisition if "scatter" in self.uncorrected else with_scatter(acquisition, found, self.tails)
 
     def _facts(self, frame: Frame) -> dict[str, Any]:
         tracer = self.listmode.tracer

@@ -11,6 +11,7 @@ from lowpet.image.volume import Volume
 from lowpet.physics.acquisition import Acquisition
 from lowpet.physics.attenuation import MuMap
 from lowpet.physics.grid import Grid
+from lowpet.physics.listmode import Tally
 from lowpet.physics.scatter import Scatter, fit_to_tails
 from lowpet.physics.single_scatter import SingleScatter
 from lowpet.progress import progress
@@ -23,10 +24,10 @@ _VOXEL_MM = 6.0
 _FEWEST_COUNTS = 30_000  # in a subset, for voxels of that size
 
 
-def with_scatter(acquisition: Acquisition, overview: np.ndarray, tails: np.ndarray) -> Acquisition:
+def with_scatter(acquisition: Acquisition, found: Tally, tails: np.ndarray) -> Acquisition:
     """Alternate a coarse reconstruction with scatter simulation, scaled to the prompts in the tails.
 
-    `overview` holds all prompts by (view, radial bin, slab), and `tails` marks the rays that miss the object.
+    `tails` marks the rays that miss the object.
     """
     mu = acquisition.mu
     assert mu is not None
@@ -36,7 +37,7 @@ def with_scatter(acquisition: Acquisition, overview: np.ndarray, tails: np.ndarr
     counts, efficiency = torch.from_numpy(rough.counts), rough.efficiency()
     model = rough.model(grid=grid, efficiency=efficiency)
     randoms, all_efficiencies = model.background, acquisition.norm.slab_sums(scanner)
-    all_randoms = acquisition.norm.randoms_slab_sums(acquisition.singles, scanner)
+    all_randoms = found.randoms(acquisition.norm.randoms_slab_sums(acquisition.singles, scanner))
     in_window = window.holds.reshape(tails.shape)
     single = SingleScatter(scanner, mu.volume)
     sensitivity, modelled = model.sensitivity * (acquisition.scale / rough.scale), 0.0
@@ -49,16 +50,16 @@ def with_scatter(acquisition: Acquisition, overview: np.ndarray, tails: np.ndarr
         # The image has absorbed the scatter not yet modelled; trues and scatter together must explain the same counts.
         trues = float((image * sensitivity).sum())
         balance = (trues + modelled) / max(trues + slabs[in_window].sum(), 1e-30)
-        by_slab = balance * fit_to_tails(*(part[tails] for part in (balance * slabs, overview, all_randoms)))
+        by_slab = balance * fit_to_tails(*(part[tails] for part in (balance * slabs, found.overview, all_randoms)))
         scatter, slabs = scatter.scaled(by_slab), slabs * by_slab
-        modelled = float(slabs[in_window].sum())
+        before, modelled = modelled, float(slabs[in_window].sum())
         model = replace(model, background=rough.scattered(scatter).mul_(efficiency).add_(randoms))
 
     _warn_if_misplaced(activity, mu)
     if sigma_mm := acquisition.timing_sigma_mm:
         scatter = scatter.timed(single, activity, sigma_mm)
     facts = {
-        "ScatterFraction": [float(100 * slabs.sum() / max(slabs.sum() + balance * trues, 1e-30))],
+        "ScatterFraction": [float(100 * slabs.sum() / max(slabs.sum() + max(trues + before - modelled, 0), 1e-30))],
         "ScatterTailScale": [float(by_slab.mean() / balance) if balance else 1.0],
     }
     return replace(acquisition, scatter=scatter, facts=acquisition.facts | facts)

@@ -64,10 +64,19 @@ def _fly(points_mm: np.ndarray, uniform: np.ndarray, rise: float, ring: tuple[fl
 
 
 class EventSimulator:
-    """For a phantom on the scanner's grid, with about `counts` prompts in all."""
+    """For a phantom on the scanner's grid, with about `counts` prompts in all.
+
+    Scatter has the share that the mMR's phantoms have or, with `natural_scatter`, the one that the object gives.
+    """
 
     def __init__(
-        self, pet: Volume, mu: Volume, counts: float, scanner: Scanner, reduce: Literal["time", "dose"] = "time"
+        self,
+        pet: Volume,
+        mu: Volume,
+        counts: float,
+        scanner: Scanner,
+        reduce: Literal["time", "dose"] = "time",
+        natural_scatter: bool = False,
     ) -> None:
         if counts > MOST_PROMPTS:
             raise InputError(f"{counts:.3g} prompts are over the limit of {MOST_PROMPTS:.0e} for a list of events")
@@ -78,34 +87,42 @@ class EventSimulator:
         self._detectors = detectors = self._cylinder.detectors(norm)
         self._ceiling = float(detectors.pairs.crystal.max() ** 2 * detectors.pairs.values.max())
         self._geometry = geometry = Geometry.of(pet, detectors.scanner)
-        self._activity, self._mu = Volume(geometry.image(pet), geometry.grid.affine), MuMap(geometry.grid, geometry.image(mu))
+        self._activity, self._mu = (
+            Volume(geometry.image(pet), geometry.grid.affine),
+            MuMap(geometry.grid, geometry.image(mu)),
+        )
         self._sources = np.argwhere(self._activity.data > 0)
         if len(self._sources) == 0:
             raise InputError("there is no activity inside the scanner; its centre is at the origin")
         self._sources_mm = self._activity.world_mm(self._sources).astype(np.float32)
         if (reach_mm := np.hypot(*self._sources_mm.T[:2]).max()) > scanner.field_radius_mm:
             raise InputError(
-                f"the activity reaches {reach_mm:.0f} mm from the axis, and the scanner sees {scanner.field_radius_mm:.0f}"
+                f"the activity reaches {reach_mm:.0f} mm from the axis, beyond the {scanner.field_radius_mm:.0f} seen"
             )
         self._strengths = self._activity.data[*self._sources.T].astype(float)
-        self._rise = float(np.sin(np.arctan2(scanner.rings * scanner.ring_pitch_mm, 1.8 * np.sqrt(scanner.radius_mm**2 - reach_mm**2))))
+        self._rise = float(
+            np.sin(np.arctan2(scanner.rings * scanner.ring_pitch_mm, 1.8 * np.sqrt(scanner.radius_mm**2 - reach_mm**2)))
+        )
         self._through = EventProjector(detectors.pairs.crystals_mm, self._mu.grid, Events.of(np.empty(0), np.empty(0)))
 
-        shares = count_shares(counts, reduce)
-        self._facts = pet.facts | simulated_facts(counts, shares)
-        self._tries = shares[0] * counts / self._true_tries(_PILOT, np.random.default_rng(0))[1].sum(dtype=float) * _PILOT
-        decays_per_ml = self._tries / self._rise / (self._strengths.sum() * np.prod(geometry.grid.voxel_mm) / 1000)
-        self._scale = float(decays_per_ml * self._best / self._ceiling)
-        crystal = detectors.pairs.crystal
-        self._randoms = shares[2] * counts
-        self._singles = crystal * np.float32(np.sqrt(2 * self._randoms / (crystal @ detectors.partners(crystal))))
-        self._scatter, self._scattered = None, shares[1] * counts * bool(self._mu.per_cm.any())
-        if self._scattered:
-            single = SingleScatter(detectors.scanner, self._mu.volume)
+        # First for one decay in each mL, and then for the counts.
+        trues_share, scatter_share, randoms_share = count_shares(counts, reduce)
+        sources_ml = self._strengths.sum() * np.prod(geometry.grid.voxel_mm) / 1000
+        tries, scale = self._rise * sources_ml, self._best / self._ceiling
+        trues = tries * self._true_tries(_PILOT, np.random.default_rng(0))[1].sum(dtype=float) / _PILOT
+        self._scatter, scattered = None, 0.0
+        if self._mu.per_cm.any():
+            single, sigma_mm = SingleScatter(detectors.scanner, self._mu.volume), detectors.timing.sigma_mm
             scatter = Scatter.simulated(detectors.scanner, single, self._activity)
-            total = self._scale * scatter.slab_sums(detectors.slab_sums(detectors.scanner)).sum()
-            scatter, sigma_mm = scatter.scaled(self._scattered / total), detectors.timing.sigma_mm
+            natural = scale * scatter.slab_sums(detectors.slab_sums(detectors.scanner)).sum()
+            scattered = natural if natural_scatter else trues * scatter_share / trues_share
+            scatter = scatter.scaled(scattered / natural)
             self._scatter = scatter.timed(single, self._activity, sigma_mm) if sigma_mm else scatter
+        decays = (1 - randoms_share) * counts / (trues + scattered)
+        self._tries, self._scale, self._scattered = (float(decays * each) for each in (tries, scale, scattered))
+        crystal, self._randoms = detectors.pairs.crystal, randoms_share * counts
+        self._singles = crystal * np.float32(np.sqrt(2 * self._randoms / (crystal @ detectors.partners(crystal))))
+        self._facts = pet.facts | simulated_facts(counts, self._scattered / counts, randoms_share)
 
     def _events(self, rows: np.ndarray) -> Events:
         """From rows as `_fly` gives them. Those on gaps, or beyond the rings or the time-of-flight bins, are lost."""
@@ -114,7 +131,7 @@ class EventSimulator:
         ends = self._cylinder.crystal_at[rings.clip(0, scanner.rings - 1), positions % scanner.crystals].T
         timing = (1 + (rows[:, 4] - edges_mm[0]) // np.diff(edges_mm)[0]).astype(np.int32)
         seen = (ends >= 0).all(axis=0) & (ends[0] != ends[1]) & (timing > 0) & (timing < len(edges_mm))
-        return Events.of(*ends[:, seen], timing[seen])
+        return Events.of(ends[0, seen], ends[1, seen], timing[seen])
 
     def _true_tries(self, count: int, rng: np.random.Generator) -> tuple[Events, np.ndarray]:
         """The pairs of this many decays that reach crystals, and the chance of each to be counted."""
@@ -131,15 +148,19 @@ class EventSimulator:
         # The paths have their solid angle in them already.
         first_mm, second_mm = (self._detectors.pairs.crystals_mm[ends] for ends in events.columns[:2])
         squares = (second_mm - first_mm) ** 2
-        chance = self._detectors.efficiencies(events) / self._ceiling * (1 + squares[:, 2] / (squares[:, 0] + squares[:, 1] + 1e-6)) ** 2
+        chance = (
+            self._detectors.efficiencies(events)
+            / self._ceiling
+            * (1 + squares[:, 2] / (squares[:, 0] + squares[:, 1] + 1e-6)) ** 2
+        )
         return events, chance * self._mu.survival(self._through.of(events.untimed())).numpy().ravel()
 
     def _scatter_tries(self, count: int, rng: np.random.Generator) -> tuple[Events, np.ndarray]:
         """Linear interpolation between nodes is the same as a triangular spread round each."""
         scanner, scatter = self._scanner, self._scatter
         assert scatter is not None
-        table = scatter.nodes[..., None] * (np.ones(1) if scatter.profiles is None else scatter.profiles.astype(float))
-        cumulative = table.cumsum()
+        table = scatter.sharpened()[..., None] * (1 if scatter.profiles is None else scatter.profiles)
+        cumulative = table.cumsum(dtype=float)
         nodes = np.unravel_index(np.searchsorted(cumulative, np.sort(rng.random(count)) * cumulative[-1]), table.shape)
         rows = np.column_stack(nodes) + rng.random((count, 5), np.float32) - rng.random((count, 5), np.float32)
         rows[:, 4] -= (table.shape[4] - 1) / 2
@@ -149,7 +170,8 @@ class EventSimulator:
 
     def _random_tries(self, count: int, rng: np.random.Generator) -> tuple[Events, np.ndarray]:
         singles, bins = self._singles, len(self._detectors.timing.bins)
-        events = Events.of(*rng.integers(len(singles), size=(2, count)), rng.integers(1, bins, count))
+        first, second = rng.integers(len(singles), size=(2, count))
+        events = Events.of(first, second, rng.integers(1, bins, count))
         chance = singles[events.first] * singles[events.second] / singles.max() ** 2
         return events, chance * (self._detectors.efficiencies(events) > 0)
 
@@ -192,7 +214,7 @@ class EventSimulator:
         exposure_ms = 1000 * self._scale / (_PAIR_EFFICIENCY * self._best * nuclide.branching)
         if not 10 <= exposure_ms < _LONGEST / rate_per_ms:
             raise InputError(
-                f"{self._counts:.3g} prompts need {exposure_ms / 1000:.3g} s of this activity without decay, and a scan "
+                f"{self._counts:.3g} prompts need {exposure_ms / 1000:.3g} s of this activity without decay; a scan "
                 f"gives 0.01 to {_LONGEST / rate_per_ms / 1000:.0f} s; give the activity in Bq/mL, or change the counts"
             )
         end_ms = round(-np.log1p(-exposure_ms * rate_per_ms) / rate_per_ms)
@@ -206,7 +228,9 @@ class EventSimulator:
                 delayeds = self._drawn(self._random_tries, rng, rng.poisson(share * self._randoms), True)
                 rows = np.column_stack(Events.joined([prompts, *delayeds]).columns)
                 rows[len(prompts) :, 2] = DELAYED
-                times_ms = np.sort(-np.log(rng.uniform(late, early, len(rows))) / rate_per_ms).clip(start_ms, stop_ms - 1)
+                times_ms = np.sort(-np.log(rng.uniform(late, early, len(rows))) / rate_per_ms).clip(
+                    start_ms, stop_ms - 1
+                )
                 rows = np.column_stack([rows.take(rng.permutation(len(rows)), axis=0), times_ms.astype(np.uint32)])
                 yield Stretch(Frame(start_ms, stop_ms), rows)
 

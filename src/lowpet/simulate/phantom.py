@@ -65,7 +65,9 @@ def grid_for(labels: Volume, scanner: Scanner = MMR) -> Volume:
 def on_scanner_grid(pet: Volume, mu: Volume | None, scanner: Scanner) -> tuple[Volume, Volume]:
     """Any activity and mu-map in patient coordinates. What lies beyond the scanner's ends is left out."""
     to_ras, given = scanner_to_ras("HFS"), [pet, mu] if mu else [pet]
-    filled = [each.moved(np.linalg.inv(to_ras)).world_mm(np.argwhere(each.data > 1e-3 * each.data.max())) for each in given]
+    filled = [
+        each.moved(np.linalg.inv(to_ras)).world_mm(np.argwhere(each.data > 1e-3 * each.data.max())) for each in given
+    ]
     geometry = Geometry.around(scanner, np.concatenate(filled)[:, :2], MMR_VOXEL_MM, to_ras)
     blank = geometry.volume(np.zeros(geometry.grid.shape, np.float32))
     images = [resample(each, blank.shape, blank.affine, boxes=True).data.clip(min=0) for each in given]
@@ -79,7 +81,12 @@ def textured(image: np.ndarray, strength: float, rng: np.random.Generator) -> np
 
 
 def make_phantom(
-    labels: Volume, rng: np.random.Generator, hot_lesions: int = 6, cold_lesions: int = 2, tracer: Tracer = "fdg", scanner: Scanner = MMR
+    labels: Volume,
+    rng: np.random.Generator,
+    hot_lesions: int = 6,
+    cold_lesions: int = 2,
+    tracer: Tracer = "fdg",
+    scanner: Scanner = MMR,
 ) -> Phantom:
     labels = labels.reoriented()
     blank = grid_for(labels, scanner)

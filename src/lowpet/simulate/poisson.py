@@ -68,8 +68,7 @@ def uneven_norm(scanner: Scanner) -> Norm:
     return replace(ideal, crystal=(ideal.crystal * spread).astype(np.float32))
 
 
-def simulated_facts(counts: float, shares: tuple[float, float, float]) -> dict[str, Any]:
-    _, scatter, randoms = shares
+def simulated_facts(counts: float, scatter: float, randoms: float) -> dict[str, Any]:
     fractions = {"RandomsFraction": [100 * randoms], "ScatterFraction": [100 * scatter / (1 - randoms)]}
     return {"Prompts": [counts], **fractions, "Simulated": True}
 
@@ -86,7 +85,7 @@ def expected_scan(
     geometry = Geometry.of(pet, scanner)
     activity, grid = geometry.image(pet), geometry.grid
     norm, mu_map = uneven_norm(scanner), MuMap(grid, geometry.image(mu))
-    trues_share, scatter_share, randoms_share = shares = count_shares(counts, reduce)
+    trues_share, scatter_share, randoms_share = count_shares(counts, reduce)
 
     unit = Sinograms(geometry=geometry, counts=np.empty(0), scale=1.0, norm=norm, singles=norm.crystal, mu=mu_map)
     expected = unit.model(blur_mm).forward(as_tensor(activity))
@@ -94,7 +93,7 @@ def expected_scan(
     singles = norm.crystal * np.float32(np.sqrt(randoms_share * counts / slab_pair_sums(norm.crystal, scanner).sum()))
     scatter = Scatter.simulated(scanner, SingleScatter(scanner, mu_map.volume), Volume(activity, grid.affine))
     scatter = scatter.scaled(scatter_share * counts / (scale * scatter.slab_sums(norm.slab_sums(scanner)).sum()))
-    facts = pet.facts | simulated_facts(counts, shares)
+    facts = pet.facts | simulated_facts(counts, scatter_share, randoms_share)
     scan = replace(unit, scale=scale, singles=singles, scatter=scatter, facts=facts)
     return replace(scan, counts=expected.mul_(scale).add_(scan.background(scan.efficiency())).numpy())
 

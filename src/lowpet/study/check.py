@@ -20,6 +20,7 @@ from lowpet.study.quantities import Level
 from lowpet.study.scans import Scan, read_scans
 
 CONFIG_FILE, SCANS_FILE = Path("config/config.yaml"), Path("config/scans.tsv")
+_HEAD_BORE_MM = 160
 
 
 class _Loader(yaml.SafeLoader):
@@ -132,6 +133,8 @@ def _design_problems(plan: Plan, listed: list[Scan]) -> Iterator[str]:
 
 def _anatomy_problems(plan: Plan) -> Iterator[str]:
     phantoms, source = plan.config.phantoms, plan.config.heads
+    if phantoms.scanner and phantoms.scanner.radius_mm < _HEAD_BORE_MM:
+        yield f"config: phantoms.scanner.radius_mm: is too small for a head; it needs at least {_HEAD_BORE_MM}"
     if phantoms.anatomy == "mni152":
         if source:
             yield "config: heads: phantoms.anatomy 'mni152' needs none; choose 'synthseg' or 'brainweb', or remove it"
@@ -154,7 +157,7 @@ def _reconstruction_problems(plan: Plan) -> Iterator[str]:
         kind = methods_of(Reconstruction)[entry.spec["method"]]
         lacking = [subject for subject in subjects if kind.needs not in plan.offers(subject)]
         if label in inputs and not kind.is_activity:
-            yield f"config: reconstructions.{label}: {kind.name} does not show the activity, so nothing can start from it"
+            yield f"config: reconstructions.{label}: {kind.name} shows no activity, so nothing can start from it"
         elif lacking and (label in inputs or lacking == subjects):
             yield f"config: reconstructions.{label}: {kind.name} needs {kind.needs}, which {lacking[0]} does not have"
 

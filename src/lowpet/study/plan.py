@@ -173,8 +173,14 @@ class Plan(BaseModel):
 
     def reconstructed(self, subject: str, activity: bool) -> list[str]:
         """The reconstructions that its scans allow: those that show the activity, or else the others."""
-        kinds = {label: methods_of(Reconstruction)[entry.spec["method"]] for label, entry in self.reconstructions.items()}
-        return [label for label, kind in kinds.items() if kind.is_activity == activity and kind.needs in self.offers(subject)]
+        kinds = {
+            label: methods_of(Reconstruction)[entry.spec["method"]] for label, entry in self.reconstructions.items()
+        }
+        return [
+            label
+            for label, kind in kinds.items()
+            if kind.is_activity == activity and kind.needs in self.offers(subject)
+        ]
 
     def methods_at(self, subject: str, level: str) -> list[str]:
         """Every reconstruction and, unless the subject is learned from, every denoiser that its images allow."""

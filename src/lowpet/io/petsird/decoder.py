@@ -1,5 +1,7 @@
 """A compiled walk through a file's time blocks, which can stop and go on between any two numbers."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -47,14 +49,14 @@ def in_event_block(state: np.ndarray) -> bool:
     return bool(0 <= state[_FIELD] < _FIRST_FIELD[1])
 
 
-@njit(cache=True, inline="always")
-def _varint(data: np.ndarray, at: int) -> tuple[int, int]:
+@njit(cache=True, _nrt=False)
+def _varint(data: np.ndarray, at: Any) -> tuple[Any, Any]:
     """The value, which is _HUGE for all from that on, and where the next starts."""
     place = np.uint64(at)
     a, b, c = np.int64(data[place]), np.int64(data[place + np.uint64(1)]), np.int64(data[place + np.uint64(2)])
     second = a >> 7
     third = second & b >> 7
-    value = a & 0x7F | (b & 0x7F) << 7 & -second | (c & 0x7F) << 14 & -third
+    value: Any = a & 0x7F | (b & 0x7F) << 7 & -second | (c & 0x7F) << 14 & -third
     at += 1 + second + third
     if third & c >> 7:  # longer ones are rare, and only they cost a branch
         for shift in range(21, 70, 7):
@@ -77,7 +79,7 @@ def decode(
     room for limit / 3 + 1. Events are spread evenly over their block's time.
 
     Returns the status, the number of rows, the event blocks' earliest start, latest stop and greatest length, and a row
-    for each block of movement or dead time: its kind, start, stop, and where its interval and its fields begin in `data`.
+    for each block of movement or dead time: its kind, start, stop, and where its interval and its fields begin.
     """
     at, count, status, blocks = 0, 0, GOING, 0
     batch, field, depth, start, stop = state[_BATCH], state[_FIELD], state[_DEPTH], state[START_MS], state[STOP_MS]

@@ -25,7 +25,7 @@ class CutOff(InputError):
 
 class _Source(_binary.CodedInputStream):
     def __init__(self, data: np.ndarray, offset: int) -> None:
-        self._buffer = self._view = data[: offset + MOST_RECORD_BYTES].data  # type: ignore[assignment]
+        self._buffer = self._view = data[: offset + MOST_RECORD_BYTES].data
         self._offset, self._last_read_count = offset, len(self._view)
 
     def _fill_buffer(self, min_count: int = 0) -> None:
@@ -74,7 +74,9 @@ class _Table(_binary.VectorSerializer):
         rows, start = stream.read_unsigned_varint(), stream._offset
         columns = stream.read_unsigned_varint() if rows else 0
         prefix, stream._offset = stream._offset - start, start
-        raw = np.frombuffer(stream.read_view(rows * (prefix + 4 * columns)), np.uint8).reshape(rows, prefix + 4 * columns)
+        raw = np.frombuffer(stream.read_view(rows * (prefix + 4 * columns)), np.uint8).reshape(
+            rows, prefix + 4 * columns
+        )
         if (raw[:, :prefix] != raw[:1, :prefix]).any():
             raise ValueError
         return raw[:, prefix:].copy().view("<f4")
@@ -121,7 +123,9 @@ def preamble() -> bytes:
 def after_preamble(data: np.ndarray) -> int:
     wanted = preamble()
     if not wanted.startswith(data[: len(wanted)].tobytes()):
-        raise InputError("has another version of the PETSIRD schema than 0.12, the one lowpet reads; convert it to that")
+        raise InputError(
+            "has another version of the PETSIRD schema than 0.12, the one lowpet reads; convert it to that"
+        )
     if len(data) < len(wanted):
         raise CutOff("in its schema")
     return len(wanted)

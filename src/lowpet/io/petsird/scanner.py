@@ -41,7 +41,7 @@ def _damaged(part: str) -> InputError:
     return InputError(f"its header's {part} do not fit its scanner, or are not valid numbers")
 
 
-def _entry(nested: Any, *indices: int) -> Any:
+def _entry(nested: Any, *indices: Any) -> Any:
     """None if the lists are too short for it: that is how the format leaves a part out."""
     for index in indices:
         nested = nested[index] if nested is not None and index < len(nested) else None
@@ -125,7 +125,9 @@ def _pairs(stored: Any, layout: Layout, crystals_mm: np.ndarray) -> Pairs:
             groups = np.array(row[:length], float)
             if len(groups) != length or (starts and groups.max() >= len(starts)):
                 raise _damaged("symmetry groups")
-            part[number, :length] = np.take([NEVER, *(starts or [GEOMETRIC])], groups.clip(-1, len(starts)).astype(int) + 1, mode="clip")
+            part[number, :length] = np.take(
+                [NEVER, *(starts or [GEOMETRIC])], groups.clip(-1, len(starts)).astype(int) + 1, mode="clip"
+            )
     values = np.concatenate(tables)
     if not (np.isfinite(values) & (values >= 0)).all():
         raise _damaged("module-pair efficiencies")
@@ -149,7 +151,9 @@ def _calibrated(detectors: Detectors, stored: Any, face_mm2: float) -> Detectors
     best = best_efficiency_scale(face_mm2, detectors.scanner.radius_mm)
     share = factor * float(np.median(efficiencies[efficiencies > 0])) / max(best, 1e-30)
     for unit in (1.0, 1e-3):
-        if _PLAUSIBLE[0] < share * unit < _PLAUSIBLE[1] or (0 < factor < np.inf and PER_ML in stored.method_description):
+        if _PLAUSIBLE[0] < share * unit < _PLAUSIBLE[1] or (
+            0 < factor < np.inf and PER_ML in stored.method_description
+        ):
             return replace(detectors, bq_s_per_count=efficiency_scale(factor * unit))
     if factor not in (0, 1):
         log.warning("the calibration factor, %g, is impossible for crystals of this size, and is not used", factor)
@@ -176,7 +180,9 @@ def read_scanner(scanner: Any) -> tuple[Detectors, Layout, np.ndarray]:
         raise _damaged("energy bins")
     timing, windows = _timing(scanner, len(types))
     module = np.arange(modules.sum(), dtype=np.int32).repeat(sizes.repeat(modules))
-    layout = Layout(np.stack([crystals.cumsum() - crystals, crystals * energies, energies], 1), windows, modules, module)
+    layout = Layout(
+        np.stack([crystals.cumsum() - crystals, crystals * energies, energies], 1), windows, modules, module
+    )
 
     pairs, main = _pairs(scanner.detection_efficiencies, layout, crystals_mm), int(crystals.argmax())
     name = " ".join("".join(filter(str.isprintable, scanner.model_name[:64])).split()) or "unnamed scanner"

@@ -113,7 +113,11 @@ class Blocks:
                 data = np.memmap(self._path, np.uint8, "r")  # anew, or the pages of every block would stay
                 block = read_record(DeadTimeTimeBlockSerializer(), data, offset, "dead time")[0]
                 by_crystal, by_modules = _live_fractions(block.alive_time_fractions, layout)
-                weights, crystal, modules = weights + weight, crystal + weight / by_crystal, modules + weight / by_modules
+                weights, crystal, modules = (
+                    weights + weight,
+                    crystal + weight / by_crystal,
+                    modules + weight / by_modules,
+                )
         if not weights:
             return None
         module = layout.module if len(modules) > 1 else np.zeros_like(layout.module)
@@ -145,4 +149,4 @@ def _live_fractions(stored: Any, layout: Layout) -> tuple[np.ndarray, np.ndarray
     by_modules = np.tril(by_modules) + np.tril(by_modules, -1).T
     if not all(((part >= 0) & (part <= 1.001)).all() for part in (by_crystal, by_modules)):
         raise wrong
-    return np.where(by_crystal > 0, by_crystal, 1), np.where(by_modules > 0, by_modules, 1)
+    return np.where(by_crystal > 1e-6, by_crystal, 1), np.where(by_modules > 1e-6, by_modules, 1)

@@ -62,7 +62,7 @@ def _efficiencies(scan: CylinderScan) -> Any:
     return petsird.DetectionEfficiencies(
         method_description=f"{'Components of the norm' if scan.normalised else 'Geometry alone'}, {description}",
         calibration_factor=factor,
-        detection_bin_efficiencies=[pairs.crystal],  # type: ignore[list-item]
+        detection_bin_efficiencies=[pairs.crystal],
         module_pair_sgidlut=[[[row[: n + 1].tolist() for n, row in enumerate(groups)]]],
         module_pair_efficiencies_vectors=[
             [[petsird.ModulePairEfficiencies(values=table, sgid=n) for n, table in enumerate(tables)]]
@@ -87,7 +87,7 @@ def _header(scan: CylinderScan) -> Any:
     return petsird.Header(scanner=information, exam=exam_of(scan.tracer, scan.orientation))
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True, _nrt=False)
 def _put(out: np.ndarray, at: int, value: int) -> int:
     while value >= 0x80:
         out[at], at, value = value & 0x7F | 0x80, at + 1, value >> 7
