@@ -4,6 +4,9 @@ import shutil
 import sys
 from pathlib import Path
 
+# Two test processes share the cores, so threads that wait must sleep.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 import numpy as np
 import pytest
 import torch

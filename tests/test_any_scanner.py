@@ -249,17 +249,18 @@ def test_a_study_takes_petsird_scans_and_a_described_scanner(cylinder, tmp_path)
     scanner = {"radius_mm": 200, "rings": 16, "ring_pitch_mm": 8, "crystals": 160, "timing_ps": 300}
     configure(
         tmp_path,
-        phantoms={"test": 1, "counts": "300k", "realisations": 1, "scanner": scanner},
+        phantoms={"train": 1, "test": 1, "counts": "300k", "realisations": 1, "scanner": scanner},
         measured={"levels": "20%", "realisations": 1, "draw": "bootstrap", "reference": "whole-scan", "voxel_mm": 5},
         reconstructions={"plain": quick, "psf": quick, "histo": {}},
-        methods={"gaussian": {"fwhm_mm": 12}},
+        methods={"gaussian": {"target": "split"}, "mapem-quadratic": {"beta": 1, **quick}},
     )
     row = {"subject": "a", "listmode": str(source / "plain.petsird"), "mu": str(source / "mu.nii"), "split": "test"}
     list_scans(tmp_path, row | {"Orientation": "hfs"})
     run(tmp_path)
     table = pd.read_csv(tmp_path / "results/metrics.csv").query("region == 'brain'").set_index(["subject", "method"])
     assert table.recovery_percent["a", "plain"] == pytest.approx(100, abs=6) and "histo" not in table.index.levels[1]
-    assert table.nrmse_percent["phantom-test-1", "gaussian"] < 60
+    errors = table.nrmse_percent["phantom-test-1"]
+    assert max(errors["gaussian"], errors["mapem-quadratic"]) < min(errors["plain"], 60)
     assert [path.parts[-4] for path in (tmp_path / "results/images").rglob("histo.nii.gz")] == ["phantom-test-1"]
     assert "300 ps time of flight" in (tmp_path / "results/report.html").read_text()
 

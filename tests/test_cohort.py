@@ -39,7 +39,7 @@ def cohort(tmp_path_factory, head):
 
 
 def scores(folder):
-    return pd.read_csv(folder / "results/metrics.csv")
+    return pd.read_csv(folder / "results/metrics.csv").drop(columns=["training_seconds", "seconds_per_scan"])
 
 
 def test_it_learns_from_the_training_scans_and_scores_the_test_scan(cohort):

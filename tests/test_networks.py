@@ -9,6 +9,7 @@ import torch
 from helpers import lowpet
 from hypothesis import given
 from hypothesis import strategies as st
+from test_lecture import LECTURE
 from toys import INSIDE, TEST, TRAIN, VALIDATION, error
 
 from lowpet.denoising import denoise
@@ -72,9 +73,10 @@ def fit(network, checkpoint=None, train=TRAIN):
 
 def test_methods_lists_the_registry_with_the_published_sizes():
     rows = {row["name"]: row for row in json.loads(lowpet("methods", "--json"))}
-    classical = dict.fromkeys(["mlem", "osem", "fbp", "gaussian", "nlm", "tv", "richardson-lucy"])
+    classical = dict.fromkeys(["mlem", "osem", "fbp", "gaussian", "nlm", "tv", "richardson-lucy", "histo"])
+    classical |= dict.fromkeys(["mapem-quadratic", "mapem-bowsher", "kem", "osem-2d"])
     assert rows.pop("keepnet")["parameters"] < 2e6
-    assert {name: row["parameters"] for name, row in rows.items()} == classical | PARAMETERS
+    assert {name: row["parameters"] for name, row in rows.items()} == classical | PARAMETERS | LECTURE
     assert all(row["reference"] for row in rows.values())
 
 
@@ -93,10 +95,10 @@ def test_the_discriminators_bring_the_published_totals():
 @pytest.mark.parametrize("name", [name for name in PARAMETERS if name != "la-ugan-ac"])
 def test_each_network_learns_and_comes_back_from_its_file(name, tmp_path):
     slow = name in ("resunet-c", "resunet-x", "resugan-tv")  # their rates are low, or their statistics lag
-    settings = {"steps": 60 if slow else 30, "patch": 16, "batch": 2} | (
+    settings = {"steps": 200 if name == "resunet-c" else 60 if slow else 30, "patch": 16, "batch": 2} | (
         {"iterations": 5} if name == "nullspace" else {}
     )
-    model = fit(network := method(name, **settings | ({"learning_rate": 3e-3} if name == "resunet-c" else {})))
+    model = fit(network := method(name, **settings))
     losses = [row["validation"] for row in model.training["history"]]
     assert min(losses[1:]) < losses[0]
     write_model(model, tmp_path / "model")

@@ -1,10 +1,11 @@
 """Sizes, sweeps and the shipped studies' plans."""
 
+import re
 from pathlib import Path
 
 import pytest
 from helpers import PROMPT, timed, write_scan
-from studies import run
+from studies import configure, run
 
 from lowpet import InputError
 from lowpet.shipped import ROOT
@@ -57,6 +58,10 @@ def test_the_command_line_comes_before_the_size_and_that_before_the_rest():
         ({"nullspace": {"trained_at": "noise-free"}}, {}, "no level noise-free"),
         ({"micronet": {"without": "t2"}}, {}, "without: found 't2'"),
         ({"nlm": {}}, {"defaults": {"step": 1}}, "defaults.step: no method"),
+        ({"deeppet": {"target": "split"}}, {}, "cannot learn from split counts"),
+        ({"fbsem": {"trained_at": "varied"}}, {}, "learns from counts"),
+        ({"lpd": {}}, {"phantoms": {"test": 1, "scanner": {}}}, "needs the mMR's sinograms"),
+        ({"bcd-net": {"steps": 3}}, {}, "too few"),
         ({"nlm": {}}, {"size": "huge", "sizes": {"quick": {}}}, "'sizes' lists quick"),
     ],
 )
@@ -68,17 +73,17 @@ def test_mistakes_are_named(methods, values, message):
 @pytest.mark.parametrize("size", ["quick", "workstation", "published"])
 def test_studies_that_share_a_folder_agree_on_what_is_in_it(size):
     made = {}
-    for plan in (shipped(name, size=size) for name in STUDIES):
+    for plan in (shipped(name, size=size) for name in [*STUDIES, "reconstruction"]):
         phantoms = plan.config.phantoms.model_dump(
             include={"anatomy", "tracer", "hot_lesions", "cold_lesions", "reduce"}
         )
         recipe = phantoms, plan.config.seed, plan.config.measured.draw, [e.spec for e in plan.reconstructions.values()]
         assert made.setdefault(plan.config.shared, recipe) == recipe
         steps = [entry.spec["steps"] for entry in plan.denoisers.values() if "steps" in entry.spec]
-        assert size == "quick" or min(steps) >= 2000
+        assert size == "quick" or "reconstruction" in plan.config.results or min(steps) >= 2000
 
 
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize("name", [*STUDIES, "reconstruction"])
 def test_each_study_can_be_planned_on_measured_scans(name, tmp_path):
     for split in ("train", "validation", "test"):
         write_scan(Path(split), timed([PROMPT] * 400_000, 2))
@@ -93,3 +98,12 @@ def test_each_study_can_be_planned_on_measured_scans(name, tmp_path):
     options = "--configfile", ROOT / f"config/studies/{name}.yaml", "--config", *values
     planned_jobs = run(tmp_path, "--dry-run", *options, environment={"XDG_CACHE_HOME": str(tmp_path / "cache")})
     assert "/trials/10pct/" in planned_jobs and ("rule phantom:" in planned_jobs) == (name == "nullspace")
+
+
+def test_learning_from_split_counts_reads_no_truth_and_no_full_count_image(tmp_path):
+    methods = {name: {"target": "split"} for name in ("micronet", "fbsem")}
+    configure(tmp_path, phantoms={"train": 1, "test": 1, "target": "full-count"}, methods=methods)
+    planned_jobs = run(tmp_path, "--dry-run", "--until", "train")
+    inputs = "".join(re.findall(r"rule train:\n +input: (.*)", planned_jobs))
+    assert all(part in inputs for part in ("30M-a/1/plain", "30M-b/1/psf", "30M/1.counts"))
+    assert "truth" not in inputs and "reference" not in planned_jobs

@@ -2,7 +2,9 @@
 
 import logging
 import math
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +15,10 @@ from lowpet.image.resample import resample_like, rescale
 from lowpet.image.volume import Volume
 from lowpet.methods._denoiser import Inputs, Model
 
+if TYPE_CHECKING:
+    from lowpet.physics.acquisition import Acquisition
+
+Counts = Callable[[], "Acquisition"] | None
 log = logging.getLogger(__name__)
 
 _VOXEL_TOLERANCE = 0.1
@@ -20,21 +26,26 @@ _COUNTS_TOLERANCE = 4.0  # as a factor
 
 
 def denoise(
-    pets: Sequence[Volume], mr: Volume | None, model: Model, device: Device, wanted: np.ndarray | None = None
+    pets: Sequence[Volume],
+    mr: Volume | None,
+    model: Model,
+    device: Device,
+    wanted: np.ndarray | None = None,
+    counts: Counts = None,
 ) -> Volume:
     """`pets` are the method's reconstructions of one scan, or a lone image that stands in for them all.
 
     They may be 4D. `mr` may be on any grid, and is placed by its affine. With the mask `wanted`, a method may leave
-    the other voxels at zero.
+    the other voxels at zero. `counts` gives the scan itself, for the methods that reconstruct it again.
     """
-    return _denoised(pets, mr, model, device, wanted, uncertainty=False)[0]
+    return _denoised(pets, mr, model, device, wanted, counts, uncertainty=False)[0]
 
 
 def denoise_with_uncertainty(pets: Sequence[Volume], mr: Volume | None, model: Model, device: Device) -> list[Volume]:
     """`denoise`, and the half-width of each voxel's 90 % interval."""
     if not model.method.has_uncertainty:
         raise InputError(f"{model.method.name} gives no uncertainty; keepnet does")
-    image, half_width = _denoised(pets, mr, model, device, None, uncertainty=True)
+    image, half_width = _denoised(pets, mr, model, device, None, None, uncertainty=True)
     return [image, half_width.with_facts(Uncertainty="half-width of the 90 % interval")]
 
 
@@ -62,8 +73,12 @@ def _check(pets: Sequence[Volume], mr: Volume | None, model: Model) -> None:
 def _working(pet: Volume, model: Model) -> Volume:
     """Along R, A and S, on the voxels that the model knows."""
     pet = pet.reoriented()
-    known = not model.voxel_mm or np.allclose(pet.voxel_mm, model.voxel_mm, rtol=_VOXEL_TOLERANCE)
-    return pet if known else rescale(pet, np.array(model.voxel_mm))
+    if not model.voxel_mm or np.allclose(pet.voxel_mm, model.voxel_mm, rtol=_VOXEL_TOLERANCE):
+        return pet
+    if model.method.uses_counts == "always":
+        log.warning("the model learned on voxels of %.2f mm, and these have %.2f", model.voxel_mm[0], pet.voxel_mm[0])
+        return pet
+    return rescale(pet, np.array(model.voxel_mm))
 
 
 def _placed(mr: Volume, pet: Volume) -> Volume:
@@ -85,10 +100,15 @@ def _denoised(
     model: Model,
     device: Device,
     wanted: np.ndarray | None,
+    counts: Counts,
     uncertainty: bool,
 ) -> list[Volume]:
     _check(pets, mr, model)
-    method, pet = model.method, pets[0]
+    method, pet, began = model.method, pets[0], time.monotonic()
+    if method.uses_counts == "always" and counts is None:
+        raise InputError(
+            f"{method.name} works from the counts; run 'lowpet recon --method {method.name}' on the listmode"
+        )
     guide = _placed(mr, _working(pet.mean_frame(), model)) if mr is not None and model.uses_mr else None
     outs = [np.empty((*pet.shape, math.prod(pet.data.shape[3:])), np.float32, "F") for _ in range(1 + uncertainty)]
     fallbacks, used_mr = [], False
@@ -99,6 +119,7 @@ def _denoised(
             guide,
             wanted if working[0].same_grid(pet) else None,
             pet.voxel_mm,
+            counts,
         )
         estimate = method.estimate(inputs, model, device)
         for out, data in zip(outs, (estimate.image, estimate.half_width), strict=False):
@@ -119,5 +140,14 @@ def _denoised(
         "parameters": model.training.get("parameters"),
         "still_improving": model.training.get("still_improving"),
     }
-    facts = {"Denoising": record, "DenoisingDevice": method.runs_on(device)}
+    record |= {"training_seconds": model.training.get("seconds"), "rebinned": method.rebinned} | estimate.chosen
+    facts = {
+        "Denoising": record,
+        "DenoisingDevice": method.runs_on(device),
+        "ComputeSeconds": round(time.monotonic() - began, 2),
+    }
+    if method.uses_counts == "always":
+        plain = ("Recon", "CountExcess", "SubsetsUsed")  # facts of the image that it was given, and not of its own
+        own = {key: value for key, value in pet.facts.items() if not key.startswith(plain)}
+        pet = Volume(pet.data, pet.affine, own | {"ReconMethodName": method.name})
     return [pet.with_data(out.reshape(pet.data.shape)).with_facts(**facts) for out in outs]

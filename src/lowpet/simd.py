@@ -55,6 +55,19 @@ def load(typer: Any, array: Any, start: Any) -> Any:
 
 
 @intrinsic
+def load_bytes(typer: Any, array: Any, start: Any) -> Any:
+    """The same from a uint8 array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = builder.bitcast(
+            _pointer(context, builder, signature, args), ir.VectorType(ir.IntType(8), WIDTH).as_pointer()
+        )
+        return builder.sitofp(builder.zext(builder.load(pointer, align=1), ir.VectorType(_INDEX, WIDTH)), _VECTOR)
+
+    return Lanes(array, types.intp), emit
+
+
+@intrinsic
 def store(typer: Any, array: Any, start: Any, lanes: Any) -> Any:
     """array[start : start + WIDTH] = lanes"""
 

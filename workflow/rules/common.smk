@@ -12,7 +12,7 @@ from lowpet.io.cache import cache_folder
 from lowpet.io.heads import HEADS, is_address
 from lowpet.methods import all_methods
 from lowpet.study.config import NAME
-from lowpet.study.entries import NOISE_FREE, STANDARD, VARIED
+from lowpet.study.entries import HALVES, NOISE_FREE, STANDARD, VARIED
 from lowpet.study.fingerprint import code_fingerprint, module_file
 from lowpet.study.launch import PLAN_VARIABLE, frozen_plan, plan_for_run
 from lowpet.study.plan import FRAMES, FULL, NO_MR, REALIGNED, REFERENCE
@@ -61,6 +61,9 @@ LOG = OUT + "/logs/"
 GIVEN_MODELS = {entry.model for entry in PLAN.denoisers.values()}
 FRAMED = FRAMES, REALIGNED
 PHANTOM, SCAN = r"phantom-[a-z]+-\d+", f"(?!phantom-){NAME}"
+
+
+UNSPLIT = f"(?![^/]+({'|'.join(HALVES)})/)[^/]+"
 
 
 def one_of(names):

@@ -6,22 +6,33 @@ def examples(w):
     method, entry = PLAN.methods[w.label], PLAN.denoisers[w.label]
     with_mr = method.mr != "unused" and w.variant != NO_MR
 
-    def example(subject, number):
+    def forms(subject, number):
+        """One example or, if the halves of its counts are each other's target, two."""
+        kind, names = PLAN.target(subject, w.label), method.reconstructions
+        files = {name: of_subject(subject, name) for name in ("mr", "regions")}
         if w.level == VARIED:
             files = varied_files(subject, number)
-            pets, target = [files["pet"]] * len(method.reconstructions), files["truth"]
+            pairs = [([files["pet"]] * len(names), files["truth"])]
+        elif kind != "split":
+            pairs = [([image(subject, w.level, number, name) for name in names], reference_image(subject, kind))]
         else:
-            files = {name: of_subject(subject, name) for name in ("mr", "regions")}
-            pets = [image(subject, w.level, number, name) for name in method.reconstructions]
-            target = reference_image(subject, PLAN.target(subject, w.label))
-        mr = files["mr"] if with_mr and PLAN.has_mr(subject) else None
-        return {"subject": subject, "pets": pets, "mr": mr, "target": target, "regions": files["regions"]}
+            levels = [w.level] if method.splits_counts else [w.level + half for half in HALVES]
+            pairs = [
+                ([image(subject, level, number, name) for name in names], image(subject, other, number, names[-1]))
+                for level, other in zip(levels, reversed(levels))
+            ]
+        common = {"subject": subject, "regions": files["regions"], "split": kind == "split"}
+        common["mr"] = files["mr"] if with_mr and PLAN.has_mr(subject) else None
+        if method.uses_counts != "never" or kind == "split":
+            common["counts"] = COUNTS.format(subject=subject, level=w.level, realisation=number)
+        return [common | {"pets": pets, "target": target} for pets, target in pairs]
 
     return {
         split: [
-            example(subject, number)
+            example
             for subject in PLAN.teachers(split, with_mr and method.mr != "either", w.level)[:subjects]
             for number in PLAN.realisations(subject, w.level, realisations)
+            for example in forms(subject, number)
         ]
         for split, subjects, realisations in (
             ("train", entry.subjects, entry.realisations),
@@ -34,11 +45,28 @@ def denoise_inputs(w):
     files = {"pets": [image(w.subject, w.level, w.realisation, name) for name in PLAN.methods[w.label].reconstructions]}
     if PLAN.uses_mr(w.subject, w.label):
         files["mr"] = of_subject(w.subject, "mr")
+    if PLAN.methods[w.label].uses_counts == "always":
+        files["counts"] = COUNTS.format(subject=w.subject, level=w.level, realisation=w.realisation)
     if PLAN.learns(w.label):
         files["model"] = MODEL.format(**PLAN.model(w.subject, w.level, w.label)._asdict())
     elif PLAN.denoisers[w.label].model:
         files["model"] = PLAN.denoisers[w.label].model
     return files
+
+
+rule split:
+    input:
+        COUNTS,
+    output:
+        [COUNTS.replace("{level}", "{level}" + half) for half in HALVES],
+    log:
+        LOG + "split/{subject}/{level}/{realisation}.log",
+    resources:
+        **NEEDS.of("simulate"),
+    params:
+        settings=lambda w: settings("split", seed=PLAN.seed("split", w.subject, w.level, w.realisation)),
+    script:
+        "../scripts/split.py"
 
 
 rule train:

@@ -69,6 +69,7 @@ rule simulate:
         LOG + "simulate/{subject}/{level}/{realisation}.log",
     wildcard_constraints:
         subject=PHANTOM,
+        level=UNSPLIT,
     threads: NEEDS.threads("simulate")
     resources:
         **NEEDS.of("simulate"),

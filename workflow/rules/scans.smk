@@ -27,6 +27,7 @@ rule histogram:
         LOG + "histogram/{subject}/{level}/{realisation}.log",
     wildcard_constraints:
         subject=SCAN,
+        level=UNSPLIT,
     threads: NEEDS.threads("histogram")
     resources:
         **NEEDS.of("histogram"),

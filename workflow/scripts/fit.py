@@ -13,6 +13,7 @@ from lowpet.io.images import read_image
 from lowpet.io.models import write_model
 from lowpet.methods import make_method
 from lowpet.methods._denoiser import Denoiser, Example, Inputs
+from lowpet.study.cases import counts_in
 from lowpet.study.entries import NOISE_FREE, VARIED
 from lowpet.study.job import job, job_device
 
@@ -33,9 +34,10 @@ def brain(path: str) -> np.ndarray:
 
 
 def example(files: dict[str, Any]) -> Example:
-    inputs = Inputs(tuple(map(read, files["pets"])), read(files["mr"]) if files["mr"] else None)
+    mr, regions = read(files["mr"]) if files["mr"] else None, files["regions"]
+    inputs = Inputs(tuple(map(read, files["pets"])), mr, counts=counts_in(files.get("counts")))
     return Example(
-        files["subject"], inputs, read(files["target"]).data, brain(files["regions"]), labels(files["regions"])
+        files["subject"], inputs, read(files["target"]).data, brain(regions), labels(regions), files["split"]
     )
 
 

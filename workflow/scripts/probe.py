@@ -16,6 +16,6 @@ with job(snakemake) as settings:
         kind, reference = next(iter(case.references.items()))
         names = case.names | {"reference": kind, "method": snakemake.wildcards.label}
         tables[*map(names.get, keys)] = robustness_rows(
-            case.scans[0], case.mr, reference, case.regions, case.model, seed, job_device(snakemake)
+            case.scans[0], case.mr, reference, case.regions, case.model, seed, job_device(snakemake), case.counts[0]
         )
     write_table(pd.concat(tables, names=keys).reset_index(keys).assign(format=TABLE_FORMAT), Path(snakemake.output[0]))

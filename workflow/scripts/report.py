@@ -34,6 +34,7 @@ def learned(path: str) -> dict[str, Any]:
     strength = getattr(model.method, "strength", None)
     return {
         "training": model.training,
+        "kernels": model.method.learned_kernels(model),
         "tuned": model.method.model_dump(include={strength.setting} if strength else set()),
     }
 

@@ -17,7 +17,10 @@ with job(snakemake) as settings:
     for case in read_cases(settings.method, settings.cases):
         scorers = {kind: Scorer(reference, case.regions) for kind, reference in case.references.items()}
         wanted = next(iter(scorers.values())).wanted
-        images = [denoise(pets, case.mr, case.model, job_device(snakemake), wanted) for pets in case.scans]
+        images = [
+            denoise(pets, case.mr, case.model, job_device(snakemake), wanted, counts)
+            for pets, counts in zip(case.scans, case.counts, strict=True)
+        ]
         names = case.names | {"method": snakemake.wildcards.label}
         rows.append(method_rows(names, images, [pets[0] for pets in case.scans], scorers, **swept))
     write_table(pd.concat(rows), Path(snakemake.output[0]))

@@ -31,16 +31,14 @@ def register(mr: Path, pet: Path, output: Path) -> None:
 
 @click.command()
 @click.argument("pet", type=FILE)
-@click.option("--mr", type=FILE, help="A T1 image on any grid, placed by its affine.")
-@click.option("--register", "align", is_flag=True, help="Align the MR with the PET first.")
+@options.mr
+@options.register
 @click.option("--method", "name", help="See 'lowpet methods'.  [default: the model's, or else keepnet]")
-@click.option("--model", "model_file", type=FILE, help="A .safetensors file from a study's models folder.")
+@options.model
 @click.option(
     "--psf-pet", type=FILE, help="The scan's reconstruction with resolution modelling, for methods that take both."
 )
-@click.option(
-    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="A setting of the method, such as fwhm_mm=6."
-)
+@options.settings
 @click.option("--uncertainty", type=FILE, help="Also write the half-width of each voxel's 90 % interval, as an image.")
 @options.device
 @options.output
@@ -61,9 +59,6 @@ def denoise(
     from lowpet.device import choose_device
     from lowpet.image.registration import register
     from lowpet.io.images import beside, read_image, write_image
-    from lowpet.io.models import read_model
-    from lowpet.methods import make_method
-    from lowpet.methods._denoiser import Denoiser
 
     guard(output, pet, mr, psf_pet)
     if uncertainty:
@@ -74,17 +69,10 @@ def denoise(
             )
     if align and mr is None:
         raise InputError("--register needs --mr")
-    if model_file:
-        model = read_model(model_file)
-        if settings or (name or model.method.name).lower() != model.method.name:
-            raise InputError(
-                f"{model_file}: is a {model.method.name} with settings of its own; drop --method and --set"
-            )
-    else:
-        spec = settings_in(settings)
-        # A setting that only one of the filters has names that filter.
-        implied = "gaussian" if "fwhm_mm" in spec else "nlm" if spec.keys() & {"omega", "width"} else "keepnet"
-        model = make_method(Denoiser, {"method": name or implied} | spec).untrained()
+    spec = settings_in(settings)
+    # A setting that only one of the filters has names that filter.
+    implied = "gaussian" if "fwhm_mm" in spec else "nlm" if spec.keys() & {"omega", "width"} else "keepnet"
+    model = options.chosen_model(name or (None if model_file else implied), model_file, spec)
     pets = [read_image(path, series=True) for path in (pet, psf_pet) if path]
     guide, facts = read_image(mr) if mr else None, {}
     with about(pet):

@@ -3,10 +3,14 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lowpet.errors import InputError
+
+if TYPE_CHECKING:
+    from lowpet.methods._denoiser import Model
 
 FILE = click.Path(path_type=Path)
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
@@ -15,6 +19,12 @@ stop = click.option("--stop", type=float, help="End of the time window, in secon
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 output = click.option("-o", "--output", type=FILE, required=True, help="The image to write, .nii.gz or .nii.")
 device = click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True)
+mr = click.option("--mr", type=FILE, help="A T1 image on any grid, placed by its affine.")
+register = click.option("--register", "align", is_flag=True, help="Align the MR with the PET first.")
+model = click.option("--model", "model_file", type=FILE, help="A .safetensors file from a study's models folder.")
+settings = click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="A setting of the method, such as fwhm_mm=6."
+)
 orientation = click.option(
     "--orientation",
     help="In place of the file's: HFS, FFP and so on, or where its x, y and z point in the patient, as LPS or LPI.",
@@ -39,3 +49,17 @@ def settings_in(texts: Iterable[str]) -> dict[str, int | str]:
     """From KEY=VALUE. Settings read other numbers from text themselves, but a choice among whole numbers needs one."""
     pairs = ([part.strip() for part in text.partition("=")[::2]] for text in texts)
     return {key: int(value) if value.isdecimal() else value for key, value in pairs}
+
+
+def chosen_model(name: str | None, model_file: Path | None, spec: dict[str, Any]) -> "Model":
+    """A stored model, or a method that needs none."""
+    from lowpet.io.models import read_model
+    from lowpet.methods import make_method
+    from lowpet.methods._denoiser import Denoiser
+
+    if model_file is None:
+        return make_method(Denoiser, {"method": name} | spec).untrained()
+    stored = read_model(model_file)
+    if spec or (name or stored.method.name).lower() != stored.method.name:
+        raise InputError(f"{model_file}: is a {stored.method.name} with settings of its own; drop --method and --set")
+    return stored

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from lowpet.cli import options
-from lowpet.cli.options import FILE, POSITIVE, guard
+from lowpet.cli.options import FILE, POSITIVE, guard, settings_in
 from lowpet.errors import InputError, about
 
 
@@ -50,7 +50,11 @@ def info(listmode: Path, start: float | None, stop: float | None, orientation: s
 @options.stop
 @click.option("--frames", help="Make a 4D image: seconds, as '0-60,60-300' or '6x10,4x60'.")
 @click.option("--realign-to", type=int, metavar="N", help="Realign the frames to frame N, and write their sum too.")
-@click.option("--method", default="osem", show_default=True, help="See 'lowpet methods'.")
+@click.option("--method", "name", help="See 'lowpet methods'.  [default: the model's, or else osem]")
+@options.model
+@options.settings
+@options.mr
+@options.register
 @click.option("--iterations", type=int, help="[default: 7 for OSEM]")
 @click.option("--subsets", type=int, help="[default: 14]")
 @click.option("--psf-mm", type=float, help="FWHM of the PSF; 0 for none.  [default: 2.5]")
@@ -71,6 +75,11 @@ def recon(
     stop: float | None,
     frames: str | None,
     realign_to: int | None,
+    name: str | None,
+    model_file: Path | None,
+    settings: tuple[str, ...],
+    mr: Path | None,
+    align: bool,
     voxel_mm: float,
     keep: tuple[int, ...],
     scatter: bool,
@@ -84,9 +93,10 @@ def recon(
 ) -> None:
     """Reconstruct a listmode scan, with every correction that the inputs allow."""
     from lowpet.device import choose_device
-    from lowpet.io.images import beside, write_image
+    from lowpet.guided import Guided
+    from lowpet.io.images import beside, read_image, write_image
     from lowpet.io.scans import open_scan
-    from lowpet.methods import make_method
+    from lowpet.methods import make_method, methods_of
     from lowpet.methods._reconstruction import Reconstruction
     from lowpet.physics.calibration import in_suv
     from lowpet.recon.frames import reconstruct_frames, summed
@@ -96,12 +106,24 @@ def recon(
         raise InputError("--frames cannot be combined with --start, --stop or --keep")
     if realign_to is not None and not frames:
         raise InputError("--realign-to needs --frames")
-    method = make_method(Reconstruction, {key: value for key, value in spec.items() if value is not None})
+    spec = {key: value for key, value in spec.items() if value is not None} | settings_in(settings)
+    method: Reconstruction | Guided
+    if model_file is None and (name := (name or "osem").lower()) not in Guided.names():
+        if name not in methods_of(Reconstruction):
+            known = ", ".join([*methods_of(Reconstruction), *Guided.names()])
+            raise InputError(f"method: {name!r} is not a reconstruction; choose from {known}")
+        if mr or align:
+            raise InputError(f"{name} does not use an MR; drop --mr, or choose mapem-bowsher or kem")
+        method = make_method(Reconstruction, {"method": name} | spec)
+    else:
+        if keep or realign_to is not None or (align and not mr):
+            raise InputError("this method takes neither --keep nor --realign-to, and --register needs --mr")
+        method = Guided(options.chosen_model(name, model_file, spec), read_image(mr) if mr else None)
     if realign_to is not None and not method.is_activity:
         raise InputError(f"--realign-to needs images of the activity, and {method.name} gives none")
     extra = beside(output, "_sum.nii.gz" if frames else "_iterates.nii.gz")
     for path in (output, extra):
-        guard(path, listmode, norm, *mu)
+        guard(path, listmode, norm, mr, *mu)
     windows, where = parse_frames(frames) if frames else [(start, stop)], choose_device(device)
     scan = open_scan(
         listmode,
@@ -117,6 +139,8 @@ def recon(
         parts = [scan.listmode.frame(*window) for window in windows]
         if suv and (scan.suv_factor is None or not method.is_activity):
             raise InputError("SUV needs an image in Bq/mL, the dose and its time in the header, and --weight-kg")
+        if align and isinstance(method, Guided):
+            method = method.registered(scan.acquire(None if frames else parts[0]), where)
         if frames:
             image = reconstruct_frames(scan, parts, lambda each: method.run(each, where)[0], realign_to)
             second = summed(image) if realign_to else None

@@ -167,3 +167,14 @@ def count_rates(rows: list[list[float]]) -> Figure:
     axes.set(xlabel="time (s)", ylabel="1,000 counts per s", ylim=(0, None))
     axes.legend(fontsize=8)
     return figure
+
+
+def kernels(learned: dict[str, list[np.ndarray]]) -> Figure:
+    shown = [(name, kernel) for name, each in learned.items() for kernel in each]
+    figure, panels = _panels(len(shown), 5, (2.5, 2.3))
+    for axes, (name, kernel) in zip(panels, shown, strict=True):
+        limit = float(np.abs(kernel).max())
+        figure.colorbar(axes.imshow(kernel.T, "RdBu_r", vmin=-limit, vmax=limit, origin="lower"), shrink=0.8)
+        axes.set_title(f"{name}: {kernel.sum():.2f}", fontsize=9)
+        axes.axis("off")
+    return figure

@@ -15,9 +15,13 @@ def ranked(rows: pd.DataFrame) -> pd.DataFrame:
     """From the rows of one level and reference: a row for each method, the lowest brain NRMSE first.
 
     Columns are (score, region, "mean" or "half"). `fall_percent` is by how much the NRMSE is below that of the plain
-    reconstruction of the same subject.
+    reconstruction of the same subject or, where there is none, of `osem-2d`.
     """
-    plain = rows[rows.method == "plain"].set_index(["subject", "region"]).nrmse_percent
+    plain = (
+        rows[rows.method == ("plain" if "plain" in set(rows.method) else "osem-2d")]
+        .set_index(["subject", "region"])
+        .nrmse_percent
+    )
     before = plain.reindex(pd.MultiIndex.from_frame(rows[["subject", "region"]])).to_numpy()
     scores = [name for name in rows.columns if name.endswith(("_percent", "_auc", "mssim"))] + ["fall_percent"]
     wide = rows.assign(fall_percent=100 * (1 - rows.nrmse_percent / before))

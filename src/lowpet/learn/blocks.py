@@ -18,9 +18,9 @@ def convolution(
     return (nn.Conv2d if dimensions == 2 else nn.Conv3d)(inputs, outputs, width, stride, (width - 1) // 2, bias=bias)
 
 
-def batch_norm(channels: int) -> nn.Module:
-    """In 2D, with the defaults of Keras, in which the published networks were trained."""
-    return nn.BatchNorm2d(channels, eps=1e-3, momentum=0.01)
+def batch_norm(channels: int, dimensions: int = 2) -> nn.Module:
+    """In 2D with the defaults of Keras, in which the thesis's networks were trained."""
+    return nn.BatchNorm2d(channels, eps=1e-3, momentum=0.01) if dimensions == 2 else nn.BatchNorm3d(channels)
 
 
 def _initialised(network: Module, draw: Callable[[Tensor], Tensor]) -> Module:

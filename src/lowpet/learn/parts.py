@@ -20,9 +20,26 @@ class Adversary:
     weight: float
     minimax: bool = False  # the network maximises the discriminator's loss, and not its own chance of passing
 
+    def own_loss(self, judge: nn.Module, inputs: Tensor, target: Tensor, output: Tensor) -> Tensor:
+        return surprise(judge(inputs, target), 1.0) + surprise(judge(inputs, output), 0.0)
+
     def cost(self, chance: Tensor) -> Tensor:
         """Added to the network's loss."""
         return self.weight * (-surprise(chance, 0.0) if self.minimax else surprise(chance, 1.0))
+
+
+class Wasserstein(Adversary):
+    """A critic, which gives any rating, with a penalty of 10 on its slope's distance from 1."""
+
+    def own_loss(self, judge: nn.Module, inputs: Tensor, target: Tensor, output: Tensor) -> Tensor:
+        between = output.lerp(target, torch.rand_like(output[:, :1, :1, :1])).requires_grad_()
+        (slope,) = torch.autograd.grad(judge(inputs, between).sum(), between, create_graph=True)
+        penalty = (slope.flatten(1).norm(dim=1) - 1).square().mean()
+        loss: Tensor = judge(inputs, output).mean() - judge(inputs, target).mean() + 10 * penalty
+        return loss
+
+    def cost(self, chance: Tensor) -> Tensor:
+        return -self.weight * chance.mean()
 
 
 @dataclass(frozen=True)
@@ -37,11 +54,17 @@ class Stage:
     penalty: float = 0.0  # times the L1 norm of the weights, the adversary's too
     adversary: Adversary | None = None
     enter: Callable[[Any], nn.Module] | None = None  # readies the network, and returns the part of it that learns
+    clip: float | None = None  # the greatest norm of a step's gradient
 
 
 def nrmse(output: Tensor, target: Tensor) -> Tensor:
     """Over the whole batch."""
     return ((output - target).square().sum() / target.square().sum().clamp(min=1e-12) + 1e-12).sqrt()
+
+
+def given(loss: Tensor, target: Tensor) -> Tensor:
+    """For a task whose output is the loss already."""
+    return loss
 
 
 def l1(output: Tensor, target: Tensor) -> Tensor:
@@ -56,7 +79,8 @@ def squared_gradient(maps: Tensor) -> Tensor:
 
 def surprise(chance: Tensor, truth: float) -> Tensor:
     """Binary cross-entropy. A diverged network gives NaN, which the loop finds in its validation loss."""
-    return binary_cross_entropy(chance.nan_to_num(0.5), torch.full_like(chance, truth))
+    chance = chance.float().nan_to_num(0.5)
+    return binary_cross_entropy(chance, torch.full_like(chance, truth))
 
 
 def adam(weights: Iterable[Tensor]) -> torch.optim.Optimizer:

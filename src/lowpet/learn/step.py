@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lowpet.learn.inference import module_device
-from lowpet.learn.parts import Stage, surprise
+from lowpet.learn.parts import Stage
 
 
 class Task(Protocol):
@@ -48,8 +48,8 @@ class Stepper:
         total = loss = stage.loss(output, target)
         if stage.adversary and judge:
             with self.products():
-                real, fake = judge(inputs, target), judge(inputs, output.detach())
-            self._descend(1, judge, surprise(real, 1.0) + surprise(fake, 0.0), done)
+                own = stage.adversary.own_loss(judge, inputs, target, output.detach())
+            self._descend(1, judge, own, done)
             with self.products():
                 chance = judge(inputs, output)
             total = loss + stage.adversary.cost(chance)
@@ -62,7 +62,9 @@ class Stepper:
         if self._stage.penalty:
             loss = loss + self._stage.penalty * torch.stack([each.abs().sum() for each in weights]).sum()
         loss.backward(inputs=weights)
+        if self._stage.clip:
+            nn.utils.clip_grad_norm_(weights, self._stage.clip)
         for group in optimiser.param_groups:
-            group["lr"] = self._stage.learning_rate * self._stage.schedule(done)
+            group["lr"] = self._stage.learning_rate * self._stage.schedule(done) * group.get("scale", 1)
         with self.products():
             optimiser.step()

@@ -104,13 +104,14 @@ def train_network(
 
     network.load_state_dict(state["best"])
     rows = [row for row in history if row["stage"] == history[-1]["stage"]]
-    earlier = [row["validation"] for row in history if row["step"] <= 0.7 * history[-1]["step"]]
+    first = max((row["step"] for row in history if row not in rows), default=0)
+    earlier = [row["validation"] for row in rows if row["step"] - first <= 0.7 * (rows[-1]["step"] - first)]
     return {
         "steps": history[-1]["step"],
         "best_step": _best(rows)["step"],
         "seconds": round(state["seconds"], 1),
         "network_share": round(min(state["busy"] / state["seconds"], 1.0), 3),  # of the time, validation included
-        # By over 1 % in the last 30 % of the steps.
+        # By over 1 % in the last 30 % of the last stage.
         "still_improving": _best(rows)["validation"] < 0.99 * min(earlier, default=math.inf),
         "history": history,
     }

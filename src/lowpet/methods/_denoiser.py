@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
     from lowpet.device import Device
     from lowpet.image.volume import Volume
+    from lowpet.physics.acquisition import Acquisition
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class Inputs:
     mr: Volume | None = None
     wanted: np.ndarray | None = None  # if given, the only voxels at which the output need be right
     source_voxel_mm: np.ndarray | None = None  # of the PET, before it was put on this grid
+    counts: Callable[[], Acquisition] | None = None  # reads the scan that the images were made from
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,7 @@ class Example:
     target: np.ndarray
     brain: np.ndarray
     regions: np.ndarray | None = None  # Region
+    self_supervised: bool = False  # there is no better image, so `target` is as noisy as the input
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,7 @@ class Estimate:
     half_width: np.ndarray | None = None  # of the interval that holds the truth nine times in ten
     fallback: str | None = None  # why the method did something safer than usual, and what
     used_mr: bool = False
+    chosen: dict[str, Any] = field(default_factory=dict)  # what it settled on for this scan, for the sidecar
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +69,21 @@ class Denoiser(Method):
     shipped: ClassVar[Path | None] = None  # a model that comes with lowpet
     has_uncertainty: ClassVar[bool] = False
     validates: ClassVar[bool] = False  # whether `fit` needs validation subjects
+    uses_counts: ClassVar[Literal["never", "training", "always"]] = "never"
+
+    @property
+    def rebinned(self) -> bool:
+        """Whether it works from the counts rebinned to 2D."""
+        return False
+
+    @property
+    def splits_counts(self) -> bool:
+        """Whether it can learn from counts alone, by splitting them itself."""
+        return False
+
+    def learned_kernels(self, model: Model) -> list[np.ndarray]:
+        """Learned 2D kernels that are worth a picture."""
+        return []
 
     @property
     @abstractmethod

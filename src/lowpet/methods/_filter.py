@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -18,6 +21,20 @@ class Strength(NamedTuple):
     high: float
     untuned: float
     whole: bool = False
+    tolerance: float = 0.02  # of the search, as a share
+
+    def best(self, errors: list[Callable[[float], float]]) -> tuple[float, float]:
+        """The value with the lowest mean error, and that error."""
+        import numpy as np
+        from scipy.optimize import minimize_scalar
+
+        def value(logarithm: float) -> float:
+            return round(np.exp(logarithm)) if self.whole else float(f"{np.exp(logarithm):.3g}")
+
+        mean = cache(lambda strength: float(np.mean([error(strength) for error in errors])))
+        bounds, options = np.log([self.low, self.high]), {"xatol": self.tolerance}
+        found = minimize_scalar(lambda logarithm: mean(value(logarithm)), bounds=bounds, options=options)
+        return value(found.x), float(found.fun)
 
 
 class Filter(Denoiser):
@@ -40,21 +57,20 @@ class Filter(Denoiser):
     def fit(
         self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
     ) -> Model:
-        """The strength with the lowest NRMSE in the brain."""
-        import numpy as np
-        from scipy.optimize import minimize_scalar
+        began = time.monotonic()
+        strength, error = self.strength.best([self.error(example, device) for example in train])
+        training = {"nrmse": error**0.5, "images": len(train), "seconds": round(time.monotonic() - began, 1)}
+        return replace(self._at(strength), subjects=tuple(sorted({each.subject for each in train})), training=training)
 
-        def error(log_strength: float) -> float:
-            model, squares = self._at(float(np.exp(log_strength))), []
-            for example in train:
-                image, target = model.method.apply(example.inputs, model, device), example.target[example.brain]
-                squares.append(np.sum((image[example.brain] - target) ** 2) / np.sum(target**2))
-            return float(np.sqrt(np.mean(squares)))
+    def error(self, example: Example, device: Device) -> Callable[[float], float]:
+        """From a strength to the squared NRMSE in the brain."""
+        target = example.target[example.brain]
 
-        best = minimize_scalar(error, bounds=np.log([self.strength.low, self.strength.high]), options={"xatol": 0.02})
-        model = self._at(float(f"{np.exp(best.x):.3g}"))
-        subjects = tuple(sorted({example.subject for example in train}))
-        return replace(model, subjects=subjects, training={"nrmse": float(best.fun), "images": len(train)})
+        def squared(strength: float) -> float:
+            image = (model := self._at(strength)).method.apply(example.inputs, model, device)
+            return float(((image[example.brain] - target) ** 2).sum() / (target**2).sum())
+
+        return squared
 
     def _at(self, strength: float) -> Model:
         strength = round(strength) if self.strength.whole else strength

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -55,11 +56,13 @@ class Reconstruction(Method):
             "ReconFilterType": "none",
             "Device": self.runs_on(device),
         }
+        began = time.monotonic()
         model, kept = acquisition.model(self.psf_mm, device), []
         for number, image in enumerate(self.iterates(model, counts), 1):
             if number in keep:
                 kept.append(acquisition.geometry.volume(image.cpu().numpy()).data)
         if self.is_activity:
             facts["CountExcess"] = [count_excess(model, counts, image)]
+        facts["ComputeSeconds"] = round(time.monotonic() - began, 2)
         final = acquisition.geometry.volume(image.cpu().numpy(), facts)
         return final, final.with_data(np.stack(kept, -1)).with_facts(Iterations=sorted(set(keep))) if kept else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,7 +46,10 @@ class Trained(Denoiser):
         return device.card
 
     def parameter_count(self) -> int:
-        return sum(weights.numel() for weights in self.build().parameters())
+        import torch
+
+        with torch.device("meta") if self.uses_counts == "always" else nullcontext():  # some would fill gigabytes
+            return sum(weights.numel() for weights in self.build().parameters())
 
     def loaded(self, model: Model) -> nn.Module:
         import torch
@@ -81,5 +85,11 @@ class Trained(Denoiser):
             weights={name: values.cpu().contiguous().numpy() for name, values in network.state_dict().items()},
             subjects=tuple(sorted({example.subject for example in train + validation})),
             voxel_mm=tuple(train[0].inputs.pets[0].voxel_mm.round(5).tolist()),
-            training=record | {"device": device.card, "parameters": parameters, "images": len(train)},
+            training=record
+            | {
+                "device": device.card,
+                "parameters": parameters,
+                "images": len(train),
+                "self_supervised": train[0].self_supervised,
+            },
         )

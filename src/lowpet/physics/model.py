@@ -3,15 +3,23 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from lowpet.errors import InputError
 from lowpet.physics.projector import LineProjector
-from lowpet.physics.psf import spread
+from lowpet.physics.psf import Width, spread
 
 DATA_AXES = (-3, -2, -1)
+
+
+class Basis(Protocol):
+    """A linear map from coefficients to an image of the same shape."""
+
+    def forward(self, coefficients: Tensor) -> Tensor: ...
+    def adjoint(self, image: Tensor) -> Tensor: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +44,18 @@ class AcquisitionModel:
     projector: LineProjector
     factors: Tensor
     background: Tensor
-    psf_mm: float = 0.0
+    psf_mm: Width = 0.0
     all_lines: AllLines | None = None
+    basis: Basis | None = None  # with one, x is its coefficients
     views: slice | None = None  # of a subset, within the model it was taken from
 
     def forward(self, image: Tensor) -> Tensor:
         """The expected true counts: the linear part of the model."""
-        return self.projector.forward(self._psf(image)).mul_(self.factors)
+        return self.projector.forward(self._seen(image)).mul_(self.factors)
 
     def adjoint(self, sinogram: Tensor) -> Tensor:
         """The transpose of `forward`."""
-        return self._psf(self.projector.adjoint(self.factors * sinogram))
+        return self._back(self.projector.adjoint(self.factors * sinogram))
 
     def expected(self, image: Tensor) -> Tensor:
         """The expected prompts."""
@@ -54,14 +63,14 @@ class AcquisitionModel:
 
     def adjoint_of_ratio(self, image: Tensor, counts: Tensor) -> Tensor:
         """`adjoint(counts / expected(image))`, in one pass."""
-        return self._psf(self.projector.adjoint_of_ratio(self._psf(image), counts, self.factors, self.background))
+        return self._back(self.projector.adjoint_of_ratio(self._seen(image), counts, self.factors, self.background))
 
     @cached_property
     def sensitivity(self) -> Tensor:
         """The true counts expected from one unit of activity in each voxel."""
         if self.all_lines:
-            return self._psf(self.all_lines.sensitivity().to(self.factors) * self.all_lines.share)
-        return self._psf(self.projector.adjoint(self.factors))
+            return self._back(self.all_lines.sensitivity().to(self.factors) * self.all_lines.share)
+        return self._back(self.projector.adjoint(self.factors))
 
     @property
     def background_total(self) -> Tensor:
@@ -83,7 +92,17 @@ class AcquisitionModel:
         chosen = slice(index, None, count)
         factors, background = self.factors[..., chosen, :, :], self.background[..., chosen, :, :]
         projector = self.projector.views(chosen) if count > 1 else self.projector
-        return AcquisitionModel(projector, factors, background, self.psf_mm, self._share(1 / count), chosen)
+        return AcquisitionModel(projector, factors, background, self.psf_mm, self._share(1 / count), self.basis, chosen)
+
+    def subsets(self, count: int) -> "list[AcquisitionModel]":
+        """All `count` of them. They are kept, with their sensitivities."""
+        if count not in self._subsets:
+            self._subsets[count] = [self.subset(index, count) for index in range(count)]
+        return self._subsets[count]
+
+    @cached_property
+    def _subsets(self) -> "dict[int, list[AcquisitionModel]]":
+        return {}
 
     def select(self, counts: Tensor) -> Tensor:
         """The part of the whole model's counts that belongs to this subset."""
@@ -97,5 +116,10 @@ class AcquisitionModel:
     def _share(self, fraction: float) -> AllLines | None:
         return self.all_lines and replace(self.all_lines, share=self.all_lines.share * fraction)
 
-    def _psf(self, image: Tensor) -> Tensor:
+    def _seen(self, image: Tensor) -> Tensor:
+        image = self.basis.forward(image) if self.basis else image
         return spread(image, self.psf_mm, self.projector.grid.voxel_mm, self.projector.device)
+
+    def _back(self, image: Tensor) -> Tensor:
+        image = spread(image, self.psf_mm, self.projector.grid.voxel_mm, self.projector.device)
+        return self.basis.adjoint(image) if self.basis else image

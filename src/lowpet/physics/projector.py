@@ -11,9 +11,10 @@ from torch import Tensor
 from lowpet.cuda import Cuda
 from lowpet.device import CPU, Device
 from lowpet.errors import InputError
-from lowpet.physics.cpu_projection import ADJOINT, FORWARD, RATIO, Axial, Span, sweep
+from lowpet.physics.cpu_projection import ADJOINT, FORWARD, RATIO, SMALLEST_EXPECTED, Axial, Span, sweep
 from lowpet.physics.cuda_projection import cuda_column, launch_rays
 from lowpet.physics.grid import Grid
+from lowpet.physics.linear import linear
 from lowpet.physics.rays import RayTable, Window
 from lowpet.physics.scanner import Scanner
 from lowpet.physics.workspace import CpuWorkspace, CudaWorkspace, Table
@@ -48,7 +49,9 @@ class LineProjector:
         return part
 
     def forward(self, image: Array) -> Array:
-        """Line integrals, in the image's unit times mm."""
+        """Line integrals, in the image's unit times mm. This and `adjoint` are differentiable."""
+        if isinstance(image, Tensor) and image.requires_grad:
+            return linear(image, self.forward, self.adjoint)
 
         def project(images: list[Tensor], out: Tensor) -> None:
             self._kernels.run(FORWARD, self._table, images[0].contiguous(), None, out)
@@ -57,6 +60,8 @@ class LineProjector:
 
     def adjoint(self, sinogram: Array) -> Array:
         """Back-projection: the exact transpose of `forward`."""
+        if isinstance(sinogram, Tensor) and sinogram.requires_grad:
+            return linear(sinogram, self.adjoint, self.forward)
 
         def project(sinograms: list[Tensor], out: Tensor) -> None:
             self._kernels.run(ADJOINT, self._table, None, out, _whole_views(sinograms[0]))
@@ -65,6 +70,10 @@ class LineProjector:
 
     def adjoint_of_ratio(self, image: Tensor, counts: Tensor, factors: Tensor, background: Tensor) -> Tensor:
         """`adjoint(factors * counts / (factors * forward(image) + background))` in one pass."""
+        if image.requires_grad:
+            return self.adjoint(
+                factors * counts / (factors * self.forward(image) + background).clamp(min=SMALLEST_EXPECTED)
+            )
 
         def project(parts: list[Tensor], out: Tensor) -> None:
             self._kernels.run(RATIO, self._table, parts[0].contiguous(), out, *map(_whole_views, parts[1:]))

@@ -1,6 +1,6 @@
 """The scanner's point spread function: a Gaussian in image space."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import torch
@@ -8,20 +8,25 @@ from torch import Tensor
 
 from lowpet.device import Device
 from lowpet.image.gaussian import blur, gaussian_taps
+from lowpet.physics.linear import linear
 
+Width = float | tuple[float, float, float]  # along all axes, or along each
 _SOURCE = Path(__file__).with_suffix(".cu")
 _THREADS = 256
 
 
 @lru_cache
-def _taps_on(tensors: str, fwhm_mm: float, voxel_mm: tuple[float, ...]) -> list[Tensor]:
+def _taps_on(tensors: str, fwhm_mm: Width, voxel_mm: tuple[float, ...]) -> list[Tensor]:
     return [torch.from_numpy(taps).to(tensors) for taps in gaussian_taps(fwhm_mm, voxel_mm)]
 
 
-def spread(image: Tensor, fwhm_mm: float, voxel_mm: tuple[float, ...], device: Device) -> Tensor:
+def spread(image: Tensor, fwhm_mm: Width, voxel_mm: tuple[float, ...], device: Device) -> Tensor:
     """Blur (..., x, y, z). It is its own transpose."""
     if fwhm_mm == 0:
         return image
+    if image.requires_grad:
+        again = partial(spread, fwhm_mm=fwhm_mm, voxel_mm=voxel_mm, device=device)
+        return linear(image, again, again)
     if device.cuda is None:
         return torch.from_numpy(blur(image.numpy(), fwhm_mm, voxel_mm))
     image = image.to(device.tensors, torch.float32).contiguous()

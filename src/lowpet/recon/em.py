@@ -1,6 +1,6 @@
 """Expectation maximisation: one update for every model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -16,6 +16,9 @@ _IMAGE = (-3, -2, -1)
 
 def em_update(model: AcquisitionModel, counts: Tensor, image: Tensor) -> Tensor:
     """x / s * A^T(m / (A x + r)). A voxel that the model does not see keeps its value."""
+    if image.requires_grad:
+        seen = model.sensitivity > 0
+        return image * torch.where(seen, model.adjoint_of_ratio(image, counts) / (model.sensitivity + ~seen), 1.0)
     return model.adjoint_of_ratio(image, counts).div_(model.sensitivity).nan_to_num_(1.0, 1.0).mul_(image)
 
 
@@ -24,24 +27,32 @@ def usable_subsets(subsets: int, counts: float, fewest: float = FEWEST_COUNTS_PE
     return max(n for n in range(1, subsets + 1) if subsets % n == 0 and (n == 1 or counts / n >= fewest))
 
 
+def uniform_start(model: AcquisitionModel, parts: list[AcquisitionModel], counts: Tensor) -> Tensor:
+    """At the level that explains the counts. `parts` are the model's subsets."""
+    total = counts.sum(DATA_AXES, keepdim=True)
+    seen = sum((part.sensitivity for part in parts[1:]), parts[0].sensitivity) * model.support
+    trues = torch.maximum(total - model.background_total, total / 10)
+    return (seen > 0) * (trues / seen.sum(_IMAGE, keepdim=True)).nan_to_num(0.0, 0.0)
+
+
 def osem(
-    model: AcquisitionModel, counts: Tensor, iterations: int, subsets: int = 1, fewest: float = FEWEST_COUNTS_PER_SUBSET
+    model: AcquisitionModel,
+    counts: Tensor,
+    iterations: int,
+    subsets: int = 1,
+    fewest: float = FEWEST_COUNTS_PER_SUBSET,
+    update: Callable[[AcquisitionModel, Tensor, Tensor], Tensor] = em_update,
 ) -> Iterator[Tensor]:
     """Yields the image after each iteration of `subsets` updates; with one subset this is MLEM.
 
     Too few counts are split into fewer subsets (`usable_subsets`), with the same number of updates.
-    The start is uniform, at the level that explains the counts.
     """
-    total = counts.sum(DATA_AXES, keepdim=True)
-    used = usable_subsets(subsets, float(total.min()), fewest)
-    parts = [model.subset(index, used) for index in range(used)]
-    seen = sum((part.sensitivity for part in parts[1:]), parts[0].sensitivity) * model.support
-    trues = torch.maximum(total - model.background_total, total / 10)
-    image = (seen > 0) * (trues / seen.sum(_IMAGE, keepdim=True)).nan_to_num(0.0, 0.0)
+    parts = model.subsets(usable_subsets(subsets, float(counts.sum(DATA_AXES).min()), fewest))
+    image = uniform_start(model, parts, counts)
     for _ in progress(range(iterations), "EM"):
-        for update in range(subsets):
-            part = parts[update % used]
-            image = em_update(part, part.select(counts), image)
+        for number in range(subsets):
+            part = parts[number % len(parts)]
+            image = update(part, part.select(counts), image)
         # Values on their way to zero would become subnormal, which processors handle slowly.
         image = image.masked_fill_(image < 1e-18 * image.mean(_IMAGE, keepdim=True), 0)
         yield image

@@ -8,15 +8,18 @@ from torch.nn.functional import embedding_bag
 from lowpet.errors import InputError
 from lowpet.physics.model import AcquisitionModel
 from lowpet.physics.projector import Projector
-from lowpet.recon.rebinning import Parallel, rebinned
+from lowpet.recon.rebinning import Parallel, corrected, rebinned
+
+
+def ramp_kernel(lag: Tensor) -> Tensor:
+    return torch.where(lag % 2 == 1, -1 / (np.pi * lag) ** 2, 0.25 * (lag == 0))
 
 
 def ramp_filtered(sinogram: Tensor, bin_mm: float, hann: bool) -> Tensor:
     """Along axis 1. The ramp is sampled in space, where its mean comes out right."""
     offsets = sinogram.shape[1]
     lag = torch.fft.fftfreq(2 * offsets, 1 / (2 * offsets)).round()
-    kernel = torch.where(lag % 2 == 1, -1 / (np.pi * lag) ** 2, 0.25 * (lag == 0))
-    response = torch.fft.rfft(kernel).real / bin_mm
+    response = torch.fft.rfft(ramp_kernel(lag)).real / bin_mm
     if hann:
         response *= torch.cos(np.pi * torch.fft.rfftfreq(2 * offsets)) ** 2
     return torch.fft.irfft(torch.fft.rfft(sinogram, 2 * offsets, 1) * response[:, None], dim=1)[:, :offsets]
@@ -40,8 +43,6 @@ def fbp(model: AcquisitionModel, counts: Tensor, hann: bool = True) -> Tensor:
     """Corrects the counts for all that the model holds but its PSF, rebins them to slices, and inverts those."""
     if not isinstance(model.projector, Projector):
         raise InputError("FBP needs the mMR's sinograms, and this scan is a list of events; choose osem")
-    window, factors = model.projector.window, model.factors.cpu()
-    integrals = (counts.cpu() - model.background.cpu()).div_(factors).nan_to_num_(0.0, 0.0, 0.0)
-    lines = Parallel.through(window, model.projector.grid)
-    sinogram = rebinned(integrals, window.on_crystals & (factors.amin(dim=2) > 0).numpy(), window, lines)
+    lines = Parallel.through(model.projector.window, model.projector.grid)
+    sinogram = rebinned(*corrected(model, counts), model.projector.window, lines)
     return back_projected(ramp_filtered(sinogram, lines.bin_mm, hann), lines).to(counts.device) * model.support

@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from lowpet.physics.grid import Grid
+from lowpet.physics.model import AcquisitionModel
+from lowpet.physics.projector import Projector
 from lowpet.physics.rays import Window
 
 _LOWEST_FREQUENCIES = 2  # along both axes of the spectrum; there the frequency-distance relation fails
@@ -62,6 +64,23 @@ def _interpolation(window: Window, usable: np.ndarray, lines: Parallel) -> tuple
     weights = np.einsum("nij,nj->ni", transform[:, :2], wanted - transform[:, 2])
     weights = np.column_stack([weights, 1 - weights.sum(axis=1)]) * (triangle >= 0)[:, None]
     return torch.from_numpy(rays[mesh.simplices[triangle]]), torch.from_numpy(np.nan_to_num(weights)).float()
+
+
+def corrected(model: AcquisitionModel, counts: Tensor) -> tuple[Tensor, np.ndarray]:
+    """Line integrals, from the counts and all that the model holds but its PSF; and the rays that have them."""
+    factors = model.factors.cpu()
+    integrals = (counts.cpu() - model.background.cpu()).div_(factors).nan_to_num_(0.0, 0.0, 0.0)
+    return integrals, (factors.amin(dim=2) > 0).numpy()
+
+
+def parallel_slices(model: AcquisitionModel, counts: Tensor) -> tuple[Tensor, float]:
+    """(angles, offsets, slices) over half a turn, from a scan that is in slices already; and the offsets' spacing."""
+    projector = model.projector
+    assert isinstance(projector, Projector)
+    lines, (integrals, usable) = Parallel.through(projector.window, projector.grid), corrected(model, counts)
+    rays, weights = _interpolation(projector.window, usable, lines)
+    sinogram = embedding_bag(rays, integrals.flatten(0, 1).repeat(2, 1), per_sample_weights=weights, mode="sum")
+    return sinogram.view(lines.views, len(lines.offsets_mm), -1)[: lines.views // 2], lines.bin_mm
 
 
 def rebinned(integrals: Tensor, usable: np.ndarray, window: Window, lines: Parallel) -> Tensor:

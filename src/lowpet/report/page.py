@@ -33,8 +33,10 @@ def _levels(tables: dict[str, pd.DataFrame], entries: dict[str, dict[str, Any]])
             {
                 "title": f"{kind}, {methods.level_name(str(level))}",
                 "tables": {
-                    methods.reference_name(str(kind)): scores.table(part) for kind, part in by_reference.items()
+                    methods.reference_name(str(kind)): scores.table(part[~part.rebinned])
+                    for kind, part in by_reference.items()
                 },
+                "rebinned": scores.table(flat) if len(flat := by_reference[first].query("rebinned")) else None,
                 "robustness": scores.table(probed) if len(probed) else None,
                 "graphs": list(scores.graphs(by_reference[first], swept, entries)),
             }
@@ -55,8 +57,9 @@ def render(
     views: dict[tuple[str, str], dict[str, Any]],
     scans: dict[str, dict[str, Any]],
 ) -> str:
-    """`models` have their `training` record and what was `tuned`. `views` are by subject and level."""
+    """`models` have their `training` record, what was `tuned` and any `kernels`. `views` are by subject and level."""
     histories = {name: model["training"]["history"] for name, model in models.items() if "history" in model["training"]}
+    kernels = {name: model["kernels"] for name, model in models.items() if model["kernels"]}
     text, sources = methods.paragraph(config, design)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
@@ -69,6 +72,7 @@ def render(
         views={f"{subject}, {methods.level_name(level)}": view for (subject, level), view in views.items()},
         colours={kind: colormaps[name](np.arange(256), bytes=True).ravel().tolist() for kind, name in _COLOURS.items()},
         curves=embed.of_figure(plots.learning_curves(histories)) if histories else None,
+        kernels=embed.of_figure(plots.kernels(kernels)) if kernels else None,
         tuned=_tuned(models),
         scans=scans,
         paragraph=text,

@@ -44,8 +44,10 @@ def table(rows: pd.DataFrame) -> dict[str, Any]:
         about = first.loc[method]
         counts = [
             f"{value:,.0f}" if pd.notna(value) else ""
-            for value in (about.get("parameters"), about.get("training_steps"))
+            for value in map(about.get, ("parameters", "training_steps", "training_seconds"))
         ]
+        seconds = rows[rows.method == method].get("seconds_per_scan", pd.Series([np.nan])).mean()
+        counts.append("" if pd.isna(seconds) else f"{seconds:.1f}")
         subjects = rows.subject[rows.method == method].nunique()
         lines.append(
             {

@@ -37,3 +37,39 @@ Wang et al. 2019:
   '3D auto-context-based locality adaptive multi-modality GANs for PET synthesis. IEEE Trans. Med. Imaging 38'
 Xu et al. 2020:
   'Ultra-low-dose 18F-FDG brain PET/MR denoising using deep learning and multi-contrast information. SPIE Medical Imaging'
+Adler and Oktem 2018:
+  'Learned primal-dual reconstruction. IEEE Trans. Med. Imaging 37'
+Bowsher et al. 2004:
+  'Utilizing MRI information to estimate F18-FDG distributions in rat flank tumors. IEEE Nuclear Science Symposium'
+Corda-D'Incan et al. 2021:
+  'Memory-efficient training for fully unrolled deep learned PET image reconstruction with iteration-dependent targets. IEEE Trans. Radiat. Plasma Med. Sci.'
+De Pierro 1995:
+  'A modified expectation maximization algorithm for penalized likelihood estimation in emission tomography. IEEE Trans. Med. Imaging 14'
+Gong et al. 2019a:
+  'PET image reconstruction using deep image prior. IEEE Trans. Med. Imaging 38'
+Gong et al. 2019b:
+  'MAPEM-Net: an unrolled neural network for fully 3D PET image reconstruction. Fully 3D, Proc. SPIE 11072'
+Haggstrom et al. 2019:
+  'DeepPET: a deep encoder-decoder network for directly solving the PET image reconstruction inverse problem. Med. Image Anal. 54'
+Hu and Liu 2022:
+  'TransEM: residual Swin-transformer based regularized PET image reconstruction. MICCAI'
+Hu et al. 2021:
+  'DPIR-Net: direct PET image reconstruction based on the Wasserstein generative adversarial network. IEEE Trans. Radiat. Plasma Med. Sci. 5'
+Li et al. 2019:
+  'Learning to reconstruct computed tomography images directly from sinogram data under a variety of data acquisition conditions. IEEE Trans. Med. Imaging 38'
+Lim et al. 2020:
+  'Improved low-count quantitative PET reconstruction with an iterative neural network. IEEE Trans. Med. Imaging 39'
+Mehranian and Reader 2020:
+  'Model-based deep learning PET image reconstruction using forward-backward splitting expectation-maximization. IEEE Trans. Radiat. Plasma Med. Sci. 5'
+Schramm et al. 2021:
+  'Approximating anatomically-guided PET reconstruction in image space using a convolutional neural network. NeuroImage 224'
+Ulyanov et al. 2018:
+  'Deep image prior. IEEE CVPR'
+Wang and Qi 2015:
+  'PET image reconstruction using kernel method. IEEE Trans. Med. Imaging 34'
+Whiteley et al. 2020:
+  'DirectPET: full-size neural network PET reconstruction from sinogram data. J. Med. Imaging 7'
+Whiteley et al. 2021:
+  'FastPET: near real-time reconstruction of PET histo-image data using a neural network. IEEE Trans. Radiat. Plasma Med. Sci. 5'
+Zhu et al. 2018:
+  'Image reconstruction by domain-transform manifold learning. Nature 555'

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lowpet.denoising import Counts
 from lowpet.image.volume import Volume
 from lowpet.io.images import read_image
 from lowpet.io.models import read_model
@@ -21,10 +22,22 @@ class Case(NamedTuple):
     references: dict[str, Volume]
     regions: np.ndarray
     model: Model
+    counts: list[Counts]  # of each realisation
 
 
 def model_for(spec: dict[str, Any], path: str | None) -> Model:
     return read_model(Path(path)) if path else make_method(Denoiser, spec).untrained()
+
+
+def counts_in(path: str | None) -> Counts:
+    """They are read when a method asks, and not kept."""
+
+    def read() -> Any:
+        from lowpet.io.acquisitions import read_acquisition
+
+        return read_acquisition(Path(str(path)))
+
+    return read if path else None
 
 
 def read_cases(spec: dict[str, Any], cases: list[dict[str, Any]]) -> Iterator[Case]:
@@ -38,4 +51,5 @@ def read_cases(spec: dict[str, Any], cases: list[dict[str, Any]]) -> Iterator[Ca
             {kind: read_image(Path(path)) for kind, path in case["references"].items()},
             read_image(Path(case["regions"])).data,
             model(first.get("model")),
+            [counts_in(each.get("counts")) for each in case["realisations"]],
         )

@@ -171,6 +171,16 @@ def _entry_problems(plan: Plan) -> Iterator[str]:
         where = f"config: methods.{entry.sweep or label}"
         if entry.uncertainty and not plan.methods[label].has_uncertainty:
             yield f"{where}: uncertainty: {entry.spec['method']} gives none; keepnet does"
+        method, teachers = plan.methods[label], plan.teachers("train", False) if plan.learns(label) else []
+        if method.uses_counts != "never" and entry.trained_at in (NOISE_FREE, VARIED):
+            yield f"{where}: trained_at: {method.name} learns from counts, and the level {entry.trained_at} has none"
+        if method.rebinned and (listed := [name for name in teachers if "sinograms" not in plan.offers(name)]):
+            yield f"{where}: works in 2D, which needs the mMR's sinograms; {listed[0]} is a list of events"
+        if entry.target == "split" and teachers:
+            if (method.uses_counts != "never" and not method.splits_counts) or entry.trained_at in (NOISE_FREE, VARIED):
+                yield f"{where}: target: with these settings {method.name} cannot learn from split counts"
+            if plan.learns_from_scans and plan.config.measured.draw == "bootstrap":
+                yield f"{where}: target: the halves of a bootstrap share events; set measured.draw to thinning"
         if phantoms.test and entry.levels is not None and not set(entry.levels) & set(known):
             yield f"{where}: levels: the phantoms have none of {entry.levels}; choose from {', '.join(known)}"
         if entry.trained_at not in (None, *trainable):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
@@ -20,6 +20,7 @@ from lowpet.study.quantities import Level
 
 NOISE_FREE = "noise-free"  # a level of phantoms that has no counts
 VARIED = "varied"  # a level of the training phantoms, at which each realisation is another head, dose and tracer
+HALVES = "-a", "-b"  # end the names of the two levels that another's counts are split into
 STANDARD: dict[str, dict[str, Any]] = {
     "plain": {"method": "osem", "iterations": 7, "psf_mm": 2.5},
     "psf": {"method": "osem", "iterations": 21, "psf_mm": 4.5},
@@ -37,7 +38,7 @@ class Options(BaseModel):
 
     levels: Annotated[list[_Level], BeforeValidator(listed)] | None = None  # the only ones at which phantoms get it
     trained_at: _Level | None = None  # in place of the level nearest to each image's counts
-    target: Annotated[Reference, BeforeValidator(lambda value: str(value).lower())] | None = None
+    target: Annotated[Reference | Literal["split"], BeforeValidator(lambda value: str(value).lower())] | None = None
     subjects: _Count | None = None  # it learns from only the first of the training subjects
     realisations: _Count | None = None  # of each training subject
     uncertainty: bool | None = None  # also save the half-width of each voxel's interval

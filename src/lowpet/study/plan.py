@@ -14,7 +14,7 @@ from lowpet.methods._denoiser import Denoiser
 from lowpet.methods._reconstruction import Reconstruction
 from lowpet.simulate import FULL_COUNTS
 from lowpet.study.config import Config
-from lowpet.study.entries import NOISE_FREE, STANDARD, VARIED, Entry
+from lowpet.study.entries import HALVES, NOISE_FREE, STANDARD, VARIED, Entry
 from lowpet.study.quantities import Level
 from lowpet.study.scans import Scan
 
@@ -124,6 +124,8 @@ class Plan(BaseModel):
 
     def counts(self, subject: str, level: str) -> float:
         """Prompts in one image at this level: nominal for a phantom, estimated for a scan."""
+        if level.endswith(HALVES):
+            return self.counts(subject, level[:-2]) / 2
         if subject not in self.scans:
             return FULL_COUNTS if level in (REFERENCE, NOISE_FREE) else Level.parse(level).counts(FULL_COUNTS)
         scan = self.scans[subject]
@@ -146,9 +148,10 @@ class Plan(BaseModel):
         return [self.config.measured.reference] if subject in self.scans else list(self.config.phantoms.references)
 
     def target(self, subject: str, label: str | None = None) -> str:
-        if subject in self.scans:
+        own = self.denoisers[label].target if label else None
+        if subject in self.scans and own != "split":
             return self.config.measured.reference
-        return (self.denoisers[label].target if label else None) or self.config.phantoms.target
+        return own or self.config.phantoms.target
 
     def learns(self, label: str) -> bool:
         return self.denoisers[label].model is None and self.methods[label].learns
@@ -193,6 +196,8 @@ class Plan(BaseModel):
             and (entry.levels is None or subject in self.scans or level in entry.levels)
             and (self.has_mr(subject) or not self.uses_mr(subject, label))
             and set(self.methods[label].reconstructions) <= set(made)
+            and (self.methods[label].uses_counts != "always" or level not in (FRAMES, REALIGNED, NOISE_FREE))
+            and (not self.methods[label].rebinned or "sinograms" in self.offers(subject))
         ]
 
     def is_trial(self, label: str) -> bool:

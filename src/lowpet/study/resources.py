@@ -108,6 +108,15 @@ class Needs:
         if rule in ("train", "tune"):
             teachers = plan.teachers("train", False, level) + plan.teachers("validation", False, level)
             examples = sum(len(plan.realisations(name, level)) for name in teachers)
+            examples *= 1 + (plan.denoisers[wildcards.label].target == "split")
+            if (method := plan.methods[wildcards.label]).uses_counts != "never":
+                held_mb = sinogram_mb * (0.6 if method.rebinned else 6) + 16 * image_mb
+                weights_mb = 2e-5 * (method.parameter_count() or 0)
+                each_s = 1 + (0.05 if method.rebinned else 1) * max(updates, 16) * (1 + iteration_s)
+                training_s = min(
+                    spec.get("steps", 10 * examples) * each_s, 60 * (spec.get("minutes") or math.inf) * threads
+                )
+                return 3 * _MODEL_MB + weights_mb + examples * held_mb + 5 * sinogram_mb, training_s + 30 * examples
             flat = getattr(plan.methods[wildcards.label], "dimensions", 3) == 2
             whole = image_mb / 4e-6 * (spec["batch"] / MMR.slices if flat else 1)
             voxels = spec["patch"] ** (3 - flat) * spec["batch"] if spec.get("patch") else whole
@@ -117,6 +126,13 @@ class Needs:
             return copies * examples * image_mb + activations_mb, training_s + examples * image_mb / 3
         if rule == "report":
             return _MODEL_MB + 60 * image_mb + sinogram_mb, 60 + 5 * len(plan.scans) + 10 * len(plan.denoisers)
+        if rule in ("trial", "denoise") and (method := plan.methods[wildcards.label]).uses_counts == "always":
+            subjects = plan.test_subjects[level, wildcards.label] if rule == "trial" else [subject]
+            cases = sum(len(plan.realisations(name, level)) for name in subjects) if rule == "trial" else 1
+            each_s = 10 * em[1] + image_mb * (updates + (0 if method.validates else spec.get("steps", 0)))
+            return 2 * _MODEL_MB + 8e-6 * (
+                method.parameter_count() or 0
+            ) + 12 * sinogram_mb + 250 * image_mb, cases * each_s
         if rule == "trial":
             cases = sum(len(plan.realisations(name, level)) for name in plan.test_subjects[level, wildcards.label])
             return _MODEL_MB + (

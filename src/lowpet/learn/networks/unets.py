@@ -1,10 +1,10 @@
-"""Residual U-nets of the thesis's chapters 3 and 5."""
+"""U-nets of the thesis's chapters 3 and 5, and the lecture's in their layout."""
 
+from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from lowpet.learn.blocks import Activation, Padded, batch_norm, convolution, doubled, glorot, he
 
@@ -38,11 +38,13 @@ def strided_unet(channels: int, dropout: float) -> nn.Module:
 
 
 class _Stage(nn.Module):
-    def __init__(self, inputs: int, outputs: int, activation: Activation, summed: bool) -> None:
+    def __init__(self, inputs: int, outputs: int, activation: Activation, summed: bool, dimensions: int) -> None:
         super().__init__()
         self.summed = summed
         self.first, self.second = (
-            nn.Sequential(convolution(2, channels, outputs, 3, bias=False), batch_norm(outputs), activation())
+            nn.Sequential(
+                convolution(dimensions, channels, outputs, 3, bias=False), batch_norm(outputs, dimensions), activation()
+            )
             for channels in (inputs, outputs)
         )
 
@@ -52,27 +54,39 @@ class _Stage(nn.Module):
 
 
 class _Pooled(nn.Module):
-    def __init__(self, channels: int, width: int, summed: bool) -> None:
+    def __init__(self, channels: int, width: int, summed: bool, dimensions: int, residual: bool, strided: bool) -> None:
         super().__init__()
         activation: Activation = (lambda: nn.LeakyReLU(0.3)) if summed else nn.ReLU
-        widths = [channels, width, 2 * width, 4 * width, 8 * width]
-        self.pool = functional.avg_pool2d if summed else functional.max_pool2d
-        self.down = nn.ModuleList(_Stage(above, below, activation, summed) for above, below in pairwise(widths))
-        self.up = nn.ModuleList(
-            _Stage(below + above, above, activation, summed) for below, above in pairwise(widths[:0:-1])
-        )
-        self.last = convolution(2, width, 1, 1)
+        widths, self.residual = [channels, width, 2 * width, 4 * width, 8 * width], residual
+        pool = getattr(nn, f"{'Avg' if summed else 'Max'}Pool{dimensions}d")
+        self.pools = nn.ModuleList(convolution(dimensions, n, n, 3, 2) if strided else pool(2) for n in widths[1:-1])
+        stage = partial(_Stage, activation=activation, summed=summed, dimensions=dimensions)
+        self.down = nn.ModuleList(stage(above, below) for above, below in pairwise(widths))
+        self.up = nn.ModuleList(stage(below + above, above) for below, above in pairwise(widths[:0:-1]))
+        self.last = convolution(dimensions, width, 1, 1)
 
     def forward(self, channels: Tensor) -> Tensor:
         skipped = [self.down[0](channels)]
-        for stage in self.down[1:]:
-            skipped.append(stage(self.pool(skipped[-1], 2)))
+        for pool, stage in zip(self.pools, self.down[1:], strict=True):
+            skipped.append(stage(pool(skipped[-1])))
         maps = skipped.pop()
         for stage in self.up:
             maps = stage(torch.cat([doubled(maps), skipped.pop()], 1))
-        return self.last(maps) + channels[:, :1]
+        return self.last(maps) + channels[:, :1] if self.residual else self.last(maps)
 
 
-def pooled_unet(channels: int, width: int, summed: bool) -> nn.Module:
-    """Chapter 5's, in 2D. With `summed`, a stage adds its two units' outputs, leaks, and is pooled by averaging."""
-    return Padded(glorot(_Pooled(channels, width, summed)), 8)
+def pooled_unet(
+    channels: int,
+    width: int,
+    summed: bool,
+    dimensions: int = 2,
+    *,
+    residual: bool = True,
+    strided: bool = False,
+    start_at_zero: bool = False,
+) -> nn.Module:
+    """Chapter 5's. With `summed`, a stage adds its two units' outputs, leaks, and is pooled by averaging."""
+    network = glorot(_Pooled(channels, width, summed, dimensions, residual, strided))
+    if start_at_zero:
+        nn.init.zeros_(network.last.weight)
+    return Padded(network, 8)

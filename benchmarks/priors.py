@@ -1,0 +1,44 @@
+"""An iteration of MAP-EM and of kernel EM beside one of OSEM, on a simulated head of 30 M counts."""
+
+import time
+
+import numpy as np
+from timing import seconds
+
+from lowpet.device import CPU
+from lowpet.image.masks import standardised
+from lowpet.methods.em import Osem
+from lowpet.recon.em import osem
+from lowpet.recon.neighbours import Neighbours
+from lowpet.recon.priors import Kernel, kernel_em, map_em, symmetric
+from lowpet.recon.problem import Problem
+from lowpet.simulate.anatomy import warped_mni152
+from lowpet.simulate.phantom import make_phantom
+from lowpet.simulate.poisson import expected_scan, realisation
+
+rng = np.random.default_rng(0)
+head = make_phantom(warped_mni152(rng), rng)
+scan = realisation(expected_scan(head.pet, head.mu, 30e6), 0)
+problem = Problem.of(scan, Osem(iterations=2).run(scan, CPU)[0], head.t1, 2.5, CPU)
+given, guide = (problem.model, problem.counts), standardised(problem.mr, problem.core)
+
+
+def bowsher():
+    return symmetric(Neighbours.alike(guide, problem.body, 8))
+
+
+def kernel():
+    return Kernel(Neighbours.alike(guide, problem.body, 30, 2, 1, 1.0, itself=True))
+
+
+print(f"{problem.body.sum():,} voxels have neighbours")
+for name, build, run in (
+    ("Bowsher", bowsher, lambda prior, subsets: map_em(*given, prior, 0.01, 100, subsets)),
+    ("kernel EM", kernel, lambda prior, subsets: kernel_em(*given, prior, 100, subsets)),
+):
+    build()
+    began, prior = time.perf_counter(), build()
+    print(f"{name}: the weights take {time.perf_counter() - began:.2f} s")
+    for subsets in (7, 14):
+        plain, ours = (seconds(each.__next__) for each in (osem(*given, 100, subsets), run(prior, subsets)))
+        print(f"  {subsets} subsets: {ours:.3f} s an iteration, and OSEM {plain:.3f} s: {ours / plain:.2f}x")

@@ -1,0 +1,253 @@
+"""Running and training the networks that have a projector inside them."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lowpet.image.masks import bounding_box, bulk_level
+from lowpet.learn.blocks import fitted
+from lowpet.learn.inference import module_device
+from lowpet.learn.networks.primal_dual import PrimalDual
+from lowpet.learn.networks.unrolled import Stepwise, View
+from lowpet.learn.parts import nrmse
+from lowpet.learn.views import Boxes, Slices
+from lowpet.recon.em import em_update, last, osem, uniform_start
+from lowpet.recon.problem import Problem
+from lowpet.tensors import as_tensor, keep_freed_memory
+
+_SLICES_AT_ONCE = 15
+_EDGE = 3  # voxels of a box that are not scored, since they see its padding
+
+
+@dataclass(frozen=True)
+class Layout:
+    flat: bool  # whether the problem is rebinned
+    subsets: int
+    start_iterations: int  # of OSEM; with none the start is uniform
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A problem made ready for an unrolled network."""
+
+    problem: Problem
+    layout: Layout
+    whole: "Run | None" = None  # of which this is some slices, or some of the counts
+
+    @cached_property
+    def parts(self) -> list[Any]:
+        return self.problem.model.subsets(self.layout.subsets)
+
+    @cached_property
+    def levels(self) -> tuple[float, float]:
+        """The typical sensitivity and MR, in the whole scan."""
+        if self.whole:
+            return self.whole.levels
+        problem = self.problem
+        sensitivity = float(problem.model.sensitivity.cpu().numpy()[problem.core].mean())
+        return sensitivity, 1.0 if problem.mr is None else bulk_level(problem.mr[problem.core]) or 1.0
+
+    @cached_property
+    def guides(self) -> Tensor:
+        """The MR, and the weight of the pull."""
+        problem, (typical, bright) = self.problem, self.levels
+        sensitivity = problem.model.sensitivity * problem.model.support
+        mr = 0 * sensitivity if problem.mr is None else as_tensor(problem.mr / bright).clamp(0, 4).to(sensitivity)
+        return torch.stack([mr, (sensitivity > 0) * (typical / sensitivity.clamp(min=typical / 50))])
+
+    def start(self, counts: Tensor) -> Tensor:
+        model, layout = self.problem.model, self.layout
+        if layout.start_iterations:
+            return last(osem(model, counts, layout.start_iterations, layout.subsets, fewest=0))
+        return (model.sensitivity > 0) * model.support if layout.flat else uniform_start(model, self.parts, counts)
+
+    @cached_property
+    def first(self) -> Tensor:
+        return self.start(self.problem.counts)
+
+    @property
+    def everything(self) -> View:
+        return Slices() if self.layout.flat else Boxes([bounding_box(self.problem.body)])
+
+    def slices(self, chosen: np.ndarray) -> "Run":
+        return Run(self.problem.slices(chosen), self.layout, self)
+
+    def cut_guides(self, view: View, network: nn.Module) -> Tensor:
+        return torch.cat([view.cut(each) for each in self.guides], 1).to(module_device(network))
+
+    def through(
+        self, network: nn.Module, view: View, image: Tensor | None = None, steps: range | None = None
+    ) -> Tensor:
+        """The whole image, with the network's result in the view."""
+        problem = self.problem
+        if isinstance(network, PrimalDual):
+            return view.paste(problem.counts, network(problem.model, problem.counts).to(problem.counts.device))
+        image, steps = self.first if image is None else image, steps or range(getattr(network, "steps", 0))
+        image, result = network(self.parts, problem.counts, image, self.cut_guides(view, network), view, steps)
+        return view.paste(image, result.to(image.device))
+
+
+@torch.no_grad()
+def reconstruct(network: nn.Module, run: Run, wanted: np.ndarray | None = None) -> Tensor:
+    """With `wanted`, a mask, the rest may be left at zero or without the network."""
+    keep_freed_memory()
+    network.eval()
+    if not run.layout.flat:
+        return run.through(network, run.everything if wanted is None else Boxes([bounding_box(wanted, _EDGE)]))
+    out, mask = run.problem.counts.new_zeros(run.problem.body.shape), run.problem.body if wanted is None else wanted
+    numbers = np.flatnonzero(mask.any(axis=(0, 1)))
+    for chosen in np.array_split(numbers, -(-len(numbers) // _SLICES_AT_ONCE)):
+        odd = np.resize(chosen, len(chosen) | 1)
+        out[..., chosen] = run.slices(odd).through(network, Slices())[..., : len(chosen)]
+    return out
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    run: Run
+    target: Tensor | None  # without one, half of the counts are the target of the other half
+    brain: np.ndarray
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        return np.argwhere(self.brain)[::11]
+
+    @cached_property
+    def checked(self) -> np.ndarray:
+        """The part of the brain that is validated on: in 2D every fifth slice, and in 3D its middle."""
+        mask = self.brain.copy()
+        if self.run.layout.flat:
+            return mask & (np.arange(mask.shape[2]) % 5 == 0)
+        middle = np.zeros_like(mask)
+        middle[Boxes.round(self.centres.mean(axis=0, keepdims=True).astype(int), 56, mask.shape).boxes[0]] = True
+        return np.asarray(mask & middle)
+
+
+class _Lessons:
+    def __init__(self, train: list[Lesson], validation: list[Lesson], patch: int, batch: int, seed: int) -> None:
+        self._train, self._validation, self._patch, self._batch, self._seed = train, validation, patch, batch, seed
+
+    def identity(self) -> str:
+        digest = hashlib.sha256(repr(self._seed).encode())
+        for lesson in self._train + self._validation:
+            for part in (lesson.run.problem.counts, lesson.target, lesson.run.guides):
+                digest.update(b"" if part is None else part.cpu().contiguous().numpy().data)
+        return digest.hexdigest()
+
+    def _inner(self, maps: Tensor) -> Tensor:
+        return fitted(maps, [max(n - 2 * _EDGE, 1) for n in maps.shape[2:]]) if maps.dim() == 5 else maps
+
+
+class EndToEnd(_Lessons):
+    """A step takes one scan: some of its slices, or in 3D all of it, with the network at work in a few boxes.
+
+    `outputs` gives the loss itself, which needs the scan.
+    """
+
+    def batch(self, step: int) -> tuple[Tensor, Tensor]:
+        return torch.tensor(step), torch.zeros(())
+
+    def outputs(self, network: nn.Module, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        rng = np.random.default_rng(seed := [self._seed, int(inputs)])
+        lesson = self._train[rng.integers(len(self._train))]
+        run, wanted = lesson.run, lesson.target
+        centres = lesson.centres[rng.integers(len(lesson.centres), size=self._batch | run.layout.flat)]
+        view: View = Slices() if run.layout.flat else Boxes.round(centres, self._patch, lesson.brain.shape)
+        if run.layout.flat:
+            run, wanted = run.slices(centres[:, 2].copy()), None if wanted is None else wanted[..., centres[:, 2]]
+        if wanted is None:
+            seen, unseen = run.problem.split(0.5, seed)
+            return unseen.surprise(Run(seen, run.layout, run).through(network, view).clamp(min=0)).float(), target
+        return self._inner(view.cut(run.through(network, view) - wanted)).square().mean(), target
+
+    def validation_loss(self, network: nn.Module) -> float:
+        losses = []
+        for lesson in self._validation:
+            run, mask = lesson.run, lesson.checked
+            if lesson.target is not None:
+                losses.append(nrmse(reconstruct(network, run, mask)[mask], lesson.target[mask]))
+                continue
+            if run.layout.flat:
+                numbers = np.flatnonzero(mask.any(axis=(0, 1)))
+                run = run.slices(numbers := np.resize(numbers, len(numbers) | 1))
+                mask = mask[..., numbers]
+            seen, unseen = run.problem.split(0.5, self._seed)
+            losses.append(unseen.surprise(reconstruct(network, Run(seen, run.layout, run), mask).clamp(min=0)))
+        return float(torch.stack(losses).mean())
+
+
+class Sequential(_Lessons):
+    """Each step of a Stepwise network in turn, on the stored outputs of those before it.
+
+    With `fused` the step's update learns to be that of the same step on noise-free counts. Without, its network alone
+    learns to give the target.
+    """
+
+    def __init__(self, *arguments: Any, fused: bool) -> None:
+        super().__init__(*arguments)
+        self._fused, self._step, self._reached = fused, 0, 0
+        lessons = self._train + self._validation
+        self._images = {lesson: lesson.run.first for lesson in lessons}
+        self._clean: dict[Lesson, Tensor] = {}  # the iterate of noise-free counts that the next step starts from
+        self._stacks: dict[Lesson, Tensor] = {}
+
+    @torch.no_grad()
+    def enter(self, step: int, network: Stepwise) -> nn.Module:
+        network.eval()
+        for lesson, image in self._images.items():
+            run = lesson.run
+            assert lesson.target is not None
+            if step > self._reached:
+                self._images[lesson] = image = run.through(network, run.everything, image, range(self._reached, step))
+            part, wanted = run.parts[step % len(run.parts)], lesson.target
+            if self._fused:
+                if lesson not in self._clean:
+                    self._clean[lesson] = run.start(run.problem.model.expected(lesson.target))
+                wanted = self._clean[lesson]
+                for number in range(self._reached + (lesson in self._stacks), step + 1):
+                    each = run.parts[number % len(run.parts)]
+                    self._clean[lesson] = wanted = em_update(each, each.expected(lesson.target), wanted)
+            em = em_update(part, part.select(run.problem.counts), image)
+            self._stacks[lesson] = torch.stack([image, *run.guides, em, wanted])
+        self._step = self._reached = step
+        return network.learner(step)
+
+    def _cut(self, lesson: Lesson, view: View) -> Tensor:
+        return torch.cat([view.cut(each) for each in self._stacks[lesson]], 1)
+
+    def batch(self, step: int) -> tuple[Tensor, Tensor]:
+        rng, samples = np.random.default_rng([self._seed, step]), []
+        for number in rng.integers(len(self._train), size=self._batch):
+            lesson = self._train[number]
+            centre, shape = lesson.centres[rng.integers(len(lesson.centres), size=1)], lesson.brain.shape
+            if lesson.run.layout.flat:
+                centre = centre[0]
+                box = Boxes.round(centre[None, :2], 2 * self._patch, shape[:2]).boxes[0]
+                samples.append(fitted(self._stacks[lesson][None, :, *box, centre[2]], [2 * self._patch] * 2))
+            else:
+                samples.append(fitted(self._cut(lesson, Boxes.round(centre, self._patch, shape)), [self._patch] * 3))
+        return torch.cat(samples)[:, :-1], torch.cat(samples)[:, -1:]
+
+    def _output(self, network: Any, inputs: Tensor) -> Tensor:
+        image, mr, weight, em = inputs.split(1, 1)
+        pull = network.pull(self._step, image, mr, {}).float()
+        result: Tensor = network.fused(self._step, em, pull, weight) if self._fused else pull
+        return result
+
+    def outputs(self, network: nn.Module, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        return self._inner(self._output(network, inputs)), self._inner(target)
+
+    @torch.no_grad()
+    def validation_loss(self, network: nn.Module) -> float:
+        losses = []
+        for lesson in self._validation:
+            view = Slices() if lesson.run.layout.flat else Boxes([bounding_box(lesson.checked, _EDGE)])
+            stack, mask = self._cut(lesson, view), view.cut(torch.from_numpy(lesson.checked))
+            stack, mask = stack[used := mask.flatten(1).any(1)].to(module_device(network)), mask[used]
+            losses.append(nrmse(self._output(network.eval(), stack[:, :-1])[mask], stack[:, -1:][mask]))
+        return float(torch.stack(losses).mean())

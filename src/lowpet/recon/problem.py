@@ -1,0 +1,93 @@
+"""A scan as regularised and learned reconstructions take it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lowpet.device import Device
+from lowpet.errors import InputError
+from lowpet.image.gaussian import blur
+from lowpet.image.masks import bulk_level
+from lowpet.image.volume import Volume
+from lowpet.physics.acquisition import Acquisition
+from lowpet.physics.geometry import Geometry
+from lowpet.physics.model import AcquisitionModel
+from lowpet.physics.slices import rebinned_scan, some_slices
+from lowpet.simulate.split import split_counts
+from lowpet.tensors import as_tensor
+
+_BODY_SHARE = 0.04  # of the level, after smoothing
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Images lie along the scanner's axes and are in units of `level`, so that a strength or a network means the same
+    for any tracer and any unit."""
+
+    model: AcquisitionModel
+    counts: Tensor
+    geometry: Geometry
+    level: float  # about the uptake of the tissue that holds most of it
+    body: np.ndarray  # the voxels with any uptake, and a margin
+    core: np.ndarray  # those with much
+    mr: np.ndarray | None
+
+    @classmethod
+    def of(cls, scan: Acquisition, pet: Volume, mr: Volume | None, psf_mm: float, device: Device) -> "Problem":
+        """`pet` is any plain image of the scan; it gives only the level and the masks. `mr` is on its grid."""
+        geometry = scan.geometry
+        if not pet.same_grid(geometry.volume(np.zeros(geometry.grid.shape, np.float32))):
+            raise InputError("the image and the counts are on different grids; give two of the same scan")
+        smooth = blur(geometry.image(pet), 15.0, geometry.grid.voxel_mm)
+        level = bulk_level(smooth[::2, ::2, ::2]) or 1.0
+        scaled = replace(scan, scale=scan.scale * level, scatter=scan.scatter and scan.scatter.scaled(1 / level))
+        masks = [mask if (mask := smooth > share * level).any() else ~mask for share in (_BODY_SHARE, 0.5)]
+        guide = None if mr is None else geometry.image(mr)
+        counts = as_tensor(scan.counts).to(device.tensors)
+        return cls(scaled.model(psf_mm, device), counts, geometry, level, masks[0], masks[1], guide)
+
+    def image(self, data: np.ndarray) -> np.ndarray:
+        """Values on the grid of `pet`, turned to lie along the scanner's axes."""
+        return self.geometry.image(self.geometry.volume(self.body).with_data(data))
+
+    def result(self, image: Tensor) -> np.ndarray:
+        """On the grid of `pet`, and in its units."""
+        return self.geometry.volume(image.detach().clamp(min=0).cpu().numpy() * np.float32(self.level)).data
+
+    def rebinned(self, segments: int) -> "Problem":
+        model, counts = rebinned_scan(self.model, self.counts, segments)
+        return replace(self, model=model, counts=counts)
+
+    def slices(self, chosen: np.ndarray) -> "Problem":
+        """An odd number of a rebinned problem's."""
+        numbers, guide = torch.from_numpy(chosen).to(self.counts.device), self.mr
+        model, counts = some_slices(self.model, numbers), self.counts.index_select(2, numbers)
+        masks = self.body[..., chosen], self.core[..., chosen]
+        return Problem(model, counts, self.geometry, self.level, *masks, None if guide is None else guide[..., chosen])
+
+    def split(self, share: float, seed: int | list[int]) -> tuple["Problem", "Problem"]:
+        """Two independent scans, with this share of the counts and with the rest."""
+        kept = torch.from_numpy(split_counts(self.counts.cpu().numpy(), share, seed)).to(self.counts.device)
+        first = self._half if share == 0.5 else self.model.scaled(share)
+        second = self._half if share == 0.5 else self.model.scaled(1 - share)
+        return replace(self, model=first, counts=kept), replace(self, model=second, counts=self.counts - kept)
+
+    @cached_property
+    def _half(self) -> AcquisitionModel:
+        return self.model.scaled(0.5)
+
+    def surprise(self, image: Tensor) -> Tensor:
+        """The negative log-likelihood for each count, less what the counts alone fix. It is differentiable."""
+        model, (where, counts) = self.model, self._counted
+        expected = model.forward(image).flatten()[where] + model.background.flatten()[where]
+        total = (model.sensitivity * image).sum(dtype=torch.float64) + model.background_total.sum()
+        fit = (counts * (counts / expected.clamp(min=1e-12)).log()).sum(dtype=torch.float64)
+        return (total + fit) / (counts.sum(dtype=torch.float64) + 1e-9) - 1
+
+    @cached_property
+    def _counted(self) -> tuple[Tensor, Tensor]:
+        where = self.counts.flatten().nonzero()[:, 0]
+        return where, self.counts.flatten()[where]
