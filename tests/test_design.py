@@ -1,0 +1,34 @@
+"""The package's shape."""
+
+import ast
+from pathlib import Path
+
+import pytest
+import yaml
+
+import lowpet
+
+PACKAGE = Path(lowpet.__file__).parent
+# Each may import from those before it.
+LAYERS = ["image", "physics", "simulate", "recon", "learn", "methods", "denoising", "guided", "varied", "evaluate"]
+LAYERS += ["report", "io", "study", "cli"]
+EXCEPTIONS = {("methods/keepnet.py", "lowpet.io.models")}  # it comes with its weights
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield from [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_one_way_and_never_to_snakemake(layer):
+    later = {f"lowpet.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :]} | {"snakemake"}
+    files = [*PACKAGE.glob(f"{layer}/**/*.py"), *PACKAGE.glob(f"{layer}.py")]
+    found = {(path.relative_to(PACKAGE).as_posix(), name) for path in files for name in imports(path)}
+    assert files
+    assert {pair for pair in found if any(f"{pair[1]}.".startswith(f"{name}.") for name in later)} <= EXCEPTIONS
+
+
+def test_the_citation_is_of_this_version():
+    assert yaml.safe_load((Path(__file__).parents[1] / "CITATION.cff").read_text())["version"] == lowpet.__version__
