@@ -8,6 +8,7 @@ from lowpet.io.acquisitions import read_acquisition
 from lowpet.io.images import read_image
 from lowpet.io.models import read_model
 from lowpet.io.outputs import read_table
+from lowpet.methods._filter import Filter
 from lowpet.report.page import render
 from lowpet.report.scans import scan_summary
 from lowpet.report.viewer import view
@@ -31,7 +32,7 @@ def summarised(files: dict[str, Any]) -> dict[str, Any]:
 
 def learned(path: str) -> dict[str, Any]:
     model = read_model(Path(path))
-    strength = getattr(model.method, "strength", None)
+    strength = model.method.strength if isinstance(model.method, Filter) else None
     return {
         "training": model.training,
         "kernels": model.method.learned_kernels(model),

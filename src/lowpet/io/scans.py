@@ -9,6 +9,7 @@ from lowpet.io.mumap import read_mu_map
 from lowpet.io.petsird import is_petsird
 from lowpet.io.siemens import read_norm, read_petlink
 from lowpet.physics.listmode import Listmode
+from lowpet.physics.orientation import parse_orientation
 from lowpet.recon.measured import MeasuredScan
 
 Name = Path | str
@@ -16,6 +17,7 @@ Name = Path | str
 
 def read_listmode(path: Path, *, weight_kg: float | None = None, orientation: str | None = None) -> Listmode:
     """PETSIRD or the mMR's own. A weight or an orientation given here overrides the file's."""
+    orientation = orientation and parse_orientation(orientation)
     if not is_petsird(path):
         return read_petlink(path, weight_kg=weight_kg, orientation=orientation)
     from lowpet.io.petsird.reader import read_petsird

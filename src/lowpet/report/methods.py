@@ -90,4 +90,4 @@ def paragraph(config: dict[str, Any], design: dict[str, int]) -> tuple[str, dict
     """The text, and the works that it cites. `design` counts the study's subjects of each kind."""
     sources = yaml.safe_load(Path(__file__).with_name("sources.yaml").read_bytes())
     text = " ".join(_sentences(config, design))
-    return text, {key: source for key, source in sources.items() if key in text}
+    return text, {key: sources[key] for key in sorted(sources, key=str.lower) if key in text}
