@@ -9,6 +9,7 @@ include: "workflow/rules/denoise.smk"
 include: "workflow/rules/evaluate.smk"
 include: "workflow/rules/robustness.smk"
 include: "workflow/rules/report.smk"
+include: "workflow/rules/bids.smk"
 include: "workflow/rules/targets.smk"
 
 

@@ -30,6 +30,7 @@ def final_targets():
     """
     targets = {OUT + "/settings.json", OUT + "/report.html", *files_in(report_parts())}
     targets |= {part for parts in TABLES.values() for part in parts}
+    targets |= {DERIVATIVE} if DERIVED else set()
     for w in saved_images():
         targets.add(image(w.subject, w.level, w.realisation, w.label))
         if w.label in PLAN.iterated(w.subject, w.level):

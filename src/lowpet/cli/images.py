@@ -40,6 +40,7 @@ def register(mr: Path, pet: Path, output: Path) -> None:
 )
 @options.settings
 @click.option("--uncertainty", type=FILE, help="Also write the half-width of each voxel's 90 % interval, as an image.")
+@click.option("--dicom", type=FILE, help="If PET is a DICOM series: also write a derived one, in this new folder.")
 @options.device
 @options.output
 def denoise(
@@ -51,6 +52,7 @@ def denoise(
     psf_pet: Path | None,
     settings: tuple[str, ...],
     uncertainty: Path | None,
+    dicom: Path | None,
     device: Any,
     output: Path,
 ) -> None:
@@ -67,6 +69,15 @@ def denoise(
             raise InputError(
                 f"--uncertainty {uncertainty}: would overwrite the output or its sidecar; choose another name"
             )
+    if dicom:
+        if pet.name.lower().endswith((".nii", ".nii.gz")):
+            raise InputError(f"--dicom: {pet} is not a DICOM series, so there are no headers to write one with")
+        source = (pet if pet.is_dir() else pet.parent).resolve()
+        if dicom.exists() or (pet.is_dir() and dicom.resolve().is_relative_to(source)):
+            raise InputError(f"--dicom {dicom}: exists, or lies in the input's folder; name a new folder elsewhere")
+        if any(path.resolve().is_relative_to(dicom.resolve()) for path in (output, uncertainty) if path):
+            raise InputError(f"--dicom {dicom}: is for the series alone; put the NIfTI output elsewhere")
+        guard(dicom, image=False)
     if align and mr is None:
         raise InputError("--register needs --mr")
     spec = settings_in(settings)
@@ -83,3 +94,7 @@ def denoise(
         images = denoising.denoise_with_uncertainty(*given) if uncertainty else [denoising.denoise(*given)]
     for image, path in zip(images, filter(None, (output, uncertainty)), strict=True):
         write_image(image.with_facts(**facts), path)
+    if dicom:
+        from lowpet.io.dicom import write_derived_series
+
+        write_derived_series(images[0], pet, dicom, model.method.name)

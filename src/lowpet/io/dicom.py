@@ -1,12 +1,15 @@
-"""A DICOM series as a volume. Only geometry, modality and units are read from it."""
+"""A DICOM series as a volume, of which only geometry, modality and units are read; and a series derived from one."""
 
 import warnings
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pydicom
 from pydicom.pixels import apply_modality_lut
+from pydicom.uid import generate_uid
 
+from lowpet import __version__
 from lowpet.errors import InputError
 from lowpet.image.volume import Volume
 from lowpet.io.wrappers import is_dicom
@@ -19,7 +22,7 @@ def read_series(path: Path) -> Volume:
     """The one series in a folder, or the series to which one file belongs. Each slice gets its own rescale."""
     with warnings.catch_warnings(action="ignore"):  # pydicom's warnings quote values, which can identify a patient
         try:
-            return _stack(_slices(path))
+            return _stack(_slices(path))[0]
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         except (AttributeError, EOFError, OSError, RuntimeError, TypeError, ValueError) as error:
@@ -47,7 +50,8 @@ def _slices(path: Path) -> list[pydicom.Dataset]:
     return [pydicom.dcmread(file) for file in series.popitem()[1].values()]
 
 
-def _stack(slices: list[pydicom.Dataset]) -> Volume:
+def _stack(slices: list[pydicom.Dataset]) -> tuple[Volume, list[list[pydicom.Dataset]]]:
+    """The volume, and the slices by height and frame."""
     first = slices[0]
     if int(first.get("NumberOfFrames") or 1) > 1 or "ImagePositionPatient" not in first:
         raise InputError("is multi-frame DICOM or has no slice positions; convert it to NIfTI")
@@ -77,4 +81,38 @@ def _stack(slices: list[pydicom.Dataset]) -> Volume:
     modality = first.get("Modality")
     units = "HU" if modality == "CT" else _UNITS.get(first.get("Units", ""))
     facts = {"Modality": modality if modality in ("PT", "MR", "CT") else "other"} | ({"Units": units} if units else {})
-    return Volume(np.ascontiguousarray(data[..., 0] if data.shape[3] == 1 else data), _LPS_TO_RAS @ affine, facts)
+    return Volume(
+        np.ascontiguousarray(data[..., 0] if data.shape[3] == 1 else data), _LPS_TO_RAS @ affine, facts
+    ), stacks
+
+
+def write_derived_series(volume: Volume, source: Path, folder: Path, method: str) -> None:
+    """A new series in the source's study, with its headers, and so with its patient's details. `folder` is new."""
+    with warnings.catch_warnings(action="ignore"):
+        original, stacks = _stack(_slices(source))
+        assert original.data.shape == volume.data.shape and original.same_grid(volume)
+        series, values = generate_uid(), volume.data.reshape(*volume.shape, -1)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
+            (partial := Path(scratch, "series")).mkdir()
+            for height, stack in enumerate(stacks):
+                for frame, part in enumerate(stack):
+                    _derive(part, values[:, :, height, frame].T, series, method)
+                    part.save_as(partial / f"{frame * len(stacks) + height + 1:06}.dcm", enforce_file_format=True)
+            partial.rename(folder)
+
+
+def _derive(part: pydicom.Dataset, values: np.ndarray, series: str, method: str) -> None:
+    origin = pydicom.Dataset()
+    origin.ReferencedSOPClassUID, origin.ReferencedSOPInstanceUID = part.SOPClassUID, part.SOPInstanceUID
+    slope = f"{max(float(np.abs(values).max()), 1e-20) / 32_700:.6g}"
+    part.set_pixel_data((values / float(slope)).round().astype(np.int16, order="C"), "MONOCHROME2", 16)  # a new UID too
+    part.RescaleSlope, part.RescaleIntercept = slope, "0"
+    part.SeriesInstanceUID, part.SourceImageSequence = series, [origin]
+    part.SeriesNumber = int(part.get("SeriesNumber") or 0) % 1_000_000 + 1000
+    part.ImageType = ["DERIVED", "PRIMARY"]  # PET images allow no other second value
+    part.SeriesDescription = f"{str(part.get('SeriesDescription', ''))[:24]} {method}, research only".strip()[:64]
+    part.DerivationDescription = f"Denoised with {method} by lowpet {__version__}. For research use only."
+    for element in list(part):  # these describe the old pixels
+        if element.keyword.endswith(("PixelValue", "PixelValueInSeries", "IconImageSequence", "LUTSequence")):
+            del part[element.tag]

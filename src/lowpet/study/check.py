@@ -9,6 +9,7 @@ import numpy as np
 import yaml
 
 from lowpet.errors import InputError, about
+from lowpet.io import bids
 from lowpet.io.heads import HEADS, is_address
 from lowpet.methods import methods_of
 from lowpet.methods._reconstruction import Reconstruction
@@ -115,6 +116,11 @@ def _design_problems(plan: Plan, listed: list[Scan]) -> Iterator[str]:
         for label in learners:
             if plan.methods[label].mr == "required" and any(map(plan.has_mr, plan.denoised)):
                 yield f"config: methods.{label}: needs a training scan with MR; add one, or set its strength"
+    for names, short in ((plan.scans, bids.subject_folder), ([*plan.reconstructions, *plan.denoisers], bids.label)):
+        taken: dict[str, str] = {}
+        for name in names if plan.derivative else ():
+            if (earlier := taken.setdefault(str(short(name)).lower(), name)) != name:
+                yield f"config: derivative: {earlier} and {name} are one name in BIDS, which drops - and _; rename one"
     learned_from: dict[str, Scan] = {}
     for scan in (scan for scan in listed if scan.split):
         if (other := learned_from.setdefault(str(Path(scan.listmode).resolve()), scan)).split != scan.split:
@@ -199,6 +205,10 @@ def check_study(values: dict[str, Any], typed: dict[str, Any] | None = None) -> 
     if config.scans or SCANS_FILE.exists():
         with _noting(table_problems, ""):
             listed = read_scans(Path(config.scans or SCANS_FILE), table_problems)
+    for number, scan in enumerate(listed if config.bids else []):
+        with _noting(table_problems, f"subject {scan.subject}"):
+            if scan.mr is None and (t1 := bids.find_t1(Path(str(config.bids)).expanduser(), scan.subject)):
+                listed[number] = scan.model_copy(update={"mr": str(t1)})
     settled = not problems and not table_problems
     problems += table_problems
     plan = Plan(

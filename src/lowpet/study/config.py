@@ -119,6 +119,10 @@ class Config(Section):
     """Also score each denoiser with a misleading, misplaced or missing MR."""
     scans: str | None = None
     """The table of measured scans; config/scans.tsv if that exists."""
+    bids: str | None = None
+    """A BIDS dataset, in which scans without an 'mr' find their T1."""
+    derivative: bool | None = None
+    """Also save the whole scans' images as a BIDS derivative; by default if 'bids' is set."""
     phantoms: Phantoms = Phantoms()
     measured: Measured = Measured()
     reconstructions: dict[str, dict[str, Any] | None] = {}

@@ -21,7 +21,7 @@ from lowpet.study.scans import Scan
 # Levels that are not samples. Each has one realisation.
 FULL, FRAMES, REALIGNED, REFERENCE = "full", "frames", "realigned", "reference"
 NO_MR = ".no-mr"  # ends the name of a model that is trained with its MR channels zeroed
-_UNSHOWN = {"scans", "results", "shared", "heads", "sizes", "defaults"}
+_UNSHOWN = {"scans", "bids", "results", "shared", "heads", "sizes", "defaults"}
 _SERVES = math.sqrt(10)  # a model serves scans with up to this factor more or fewer counts than it learned from
 
 
@@ -65,6 +65,10 @@ class Plan(BaseModel):
     @property
     def learns_from_scans(self) -> bool:
         return any(scan.split == "train" for scan in self.scans.values())
+
+    @property
+    def derivative(self) -> bool:
+        return self.config.bids is not None if self.config.derivative is None else self.config.derivative
 
     def phantoms(self, split: str) -> list[str]:
         return [f"phantom-{split}-{number + 1}" for number in range(getattr(self.config.phantoms, split))]
