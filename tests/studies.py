@@ -14,6 +14,7 @@ import numpy as np
 import yaml
 from helpers import PROMPT, addresses, points_from, save, timed, write_norm, write_scan
 
+ODD = 'my dàta, O\'Neil "x" =<b>{a}$(id)&'  # a folder's name that must stay text
 COMMAND = [str(Path(sys.executable).with_name("lowpet")), "run"]
 
 
@@ -30,12 +31,12 @@ def list_scans(folder, *rows):
 
 def measure(folder, name, head, seed, decays=2e6):
     """A row for a 4 s scan of the head, in air."""
-    rng, home = np.random.default_rng(seed), folder / "my data" / name
+    rng, home = np.random.default_rng(seed), folder / ODD / name
     write_scan(home, timed(addresses(points_from(head.pet, decays, rng), rng) + PROMPT, 4))
     write_norm(home)
     save(home / "t1.nii", head.t1.data, head.t1.affine)
     files = {"listmode": "scan.l.hdr", "norm": "norm.n.hdr", "mr": "t1.nii"}
-    return {"subject": name} | {key: f"my data/{name}/{file}" for key, file in files.items()}
+    return {"subject": name} | {key: f"{ODD}/{name}/{file}" for key, file in files.items()}
 
 
 def run(folder, *options, succeeds=True, prefix=(), environment=None, **popen):
@@ -53,11 +54,11 @@ def run(folder, *options, succeeds=True, prefix=(), environment=None, **popen):
     return result.stdout
 
 
-def jobs_run(folder, **options):
+def jobs_run(folder, *targets, **options):
     """Run for real; returns the jobs that did, named as their logs are."""
     logs = folder / "results/logs"
     before = {path: path.stat().st_mtime_ns for path in logs.rglob("*.log")}
-    run(folder, **options)
+    run(folder, *targets, **options)
     changed = (path for path in logs.rglob("*.log") if path.stat().st_mtime_ns != before.get(path))
     return {re.sub(r"\.log$", "", str(path.relative_to(logs))) for path in changed}
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from lowpet import MMR, InputError
 from lowpet.io.scans import read_listmode
+from lowpet.physics.histogram import histograms
 from lowpet.physics.norm import Norm
 from lowpet.physics.pairs import pair_sums, slab_pair_sums
 from lowpet.physics.petlink import Petlink
@@ -41,14 +42,24 @@ def test_a_window_holds_the_events_whose_last_tag_is_inside(gaps, window):
     assert frame.duration_s == (min(stop_ms, times_ms[-1] + 1) - max(start_ms, times_ms[0])) / 1000
 
 
-@given(st.lists(st.integers(0, 2**32 - 1), max_size=60))
-def test_any_words_give_a_count_or_a_message(words):
-    scan = Petlink(MMR, np.array(words, np.uint32))
-    try:
-        found = scan.tally(scan.frame(), Window(MMR, np.full(252, 170), 2))
-    except InputError:
-        return
-    assert found.prompts + found.delayeds == sum(word < TIME for word in words)
+def test_one_pass_gives_each_draw_the_sinogram_of_a_plain_count():
+    rng, reads = np.random.default_rng(0), []
+
+    class Watched(np.ndarray):
+        def __getitem__(self, part):
+            reads.append(len(words := np.asarray(self)[part]))
+            return words
+
+    bins = rng.choice(20, 1_500_000, p=0.5 ** np.append(np.arange(1, 20), 19))  # from a few counts to a million
+    words, window = timed(PROMPT + 171 + 344 * bins, 2), Window(MMR, np.full(252, 170), 3)
+    draws = [None, Draw(0.3, 1), *(Draw(2.0, seed, replace=True) for seed in (1, 2))]
+    tallies = histograms(MMR, words.view(Watched), [range(len(words))], 2000, window, draws)
+    for found, draw in zip(tallies, draws, strict=True):
+        drawn = draw(words, 0) if draw else words
+        expected = np.bincount((drawn[drawn < TIME] - PROMPT) // 344, minlength=252)
+        np.testing.assert_array_equal(found.counts[:, 1, 0], expected)
+        assert found.counts.sum() == found.prompts == expected.sum()
+    assert sum(reads) == len(words)
 
 
 @pytest.mark.parametrize(

@@ -126,6 +126,23 @@ def test_samples_do_not_depend_on_order_or_threads(study, tmp_path):
     assert (tmp_path / counts).read_bytes() == (study.folder / counts).read_bytes()
 
 
+def test_a_scans_realisations_come_from_one_pass_and_more_can_be_added(tmp_path, head):
+    def counted(realisations, folder=tmp_path):
+        measured = {"levels": "100k", "draw": "bootstrap", "realisations": realisations, "voxel_mm": 6}
+        configure(folder, methods={"gaussian": {"fwhm_mm": 5}}, measured=measured)
+        list_scans(folder, row)
+        files = [f"results/counts/s1/100k/{n + 1}.counts" for n in range(realisations)]
+        return jobs_run(folder, *files), [(folder / file).read_bytes() for file in files]
+
+    row = measure(tmp_path, SCAN, head, 0) | {"split": "test"}
+    assert counted(1)[0] == {"histogram/s1/100k/1"}
+    assert counted(3)[0] == {"histogram/s1/100k/2-3"}
+    (tmp_path / "results/counts/s1/100k/2.counts").rename(tmp_path / "from a pass")
+    ran, samples = counted(3)
+    assert ran == {"histogram/s1/100k/2"} and len(set(samples)) == 3
+    assert samples[1] == (tmp_path / "from a pass").read_bytes()
+
+
 def test_a_run_checks_the_study_first(tmp_path):
     configure(tmp_path, phantom={"test": 1})
     output = run(tmp_path, succeeds=False)

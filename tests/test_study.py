@@ -127,6 +127,25 @@ def test_a_study_that_cannot_work_is_refused(values, rows, message):
         check_study(values)
 
 
+def test_a_run_that_would_replace_the_users_files_is_refused():
+    Path("subjects/b").mkdir(parents=True)
+    table(f"subject\tlistmode\tmr\nb\tb/scan.l.hdr\t{Path('mr.nii').resolve()}\n")
+    Path("bids").mkdir()
+    Path("bids/notes.txt").touch()
+    check_study({"results": "."})
+    with pytest.raises(InputError, match="replace bids, which lowpet did not make"):
+        check_study({"results": ".", "derivative": True})
+    own = save("subjects/b/mr.nii.gz", np.arange(8).reshape(2, 2, 2), np.eye(4))
+    table(f"subject\tlistmode\tmr\nb\tb/scan.l.hdr\t{Path(own).resolve()}\n")
+    with pytest.raises(InputError, match="would overwrite the input"):
+        check_study({"results": "."})
+
+
+def test_a_network_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="parameters, and the limit is"):
+        check_study({"phantoms": {"test": 1}, "methods": {"automap": {"pixels": 1024}}})
+
+
 def test_a_repeated_config_key_is_refused():
     Path("config/config.yaml").write_text("seed: 1\nmethods: [nlm]\nseed: 2\n")
     assert "line 3: the key 'seed' is there twice" in refused("check")
@@ -151,9 +170,8 @@ def test_each_scan_gets_the_methods_and_the_model_that_suit_it():
     assert plan.model("007", "50pct", "micronet") == ("300k", "micronet", ".no-mr")
     assert plan.model("b", "full", "micronet") == ("1M", "micronet", "")
     assert plan.sampled_levels("b") == [] and plan.scored == ["phantom-test-1", "007"]
-    reference, sample = plan.draw("007", "reference", 1), plan.draw("007", "50pct", 1)
+    reference, sample = plan.draw("007", "reference"), plan.draw("007", "50pct")
     assert reference["pool"][1] == sample["pool"][0] and reference["pool_seed"] == sample["pool_seed"]
-    assert sample["seed"] != plan.draw("007", "50pct", 2)["seed"]
 
 
 def test_resources_follow_the_jobs_size_and_grow_on_retry():

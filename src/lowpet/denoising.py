@@ -22,6 +22,7 @@ Counts = Callable[[], "Acquisition"] | None
 log = logging.getLogger(__name__)
 
 _VOXEL_TOLERANCE = 0.1
+_MOST_WORKING_VOXELS = 1 << 28
 _COUNTS_TOLERANCE = 4.0  # as a factor
 
 
@@ -78,6 +79,10 @@ def _working(pet: Volume, model: Model) -> Volume:
     if model.method.uses_counts == "always":
         log.warning("the model learned on voxels of %.2f mm, and these have %.2f", model.voxel_mm[0], pet.voxel_mm[0])
         return pet
+    if (count := (pet.voxel_mm * pet.shape / model.voxel_mm).prod()) > _MOST_WORKING_VOXELS:
+        raise InputError(
+            f"on the model's voxels it would have {count:,.0f}, and the limit is {_MOST_WORKING_VOXELS:,}; crop it"
+        )
     return rescale(pet, np.array(model.voxel_mm))
 
 

@@ -45,10 +45,8 @@ onstart:
 
 
 SCRIPTS = Path(workflow.basedir) / "workflow/scripts"
-OUT = PLAN.config.results.rstrip("/")
-SHARED = (PLAN.config.shared or OUT).rstrip("/")
+OUT, SHARED, COUNTS = PLAN.results, PLAN.shared, PLAN.counts_file
 SUBJECT = SHARED + "/subjects/{subject}/"
-COUNTS = SHARED + "/counts/{subject}/{level}/{realisation}.counts"
 IMAGE = SHARED + "/images/{subject}/{level}/{realisation}/{label}"
 DENOISED = OUT + "/images/{subject}/{level}/{realisation}/{label}"
 MODEL = OUT + "/models/{level}/{label}{variant}.safetensors"

@@ -18,6 +18,11 @@ def scan_settings(script, w, **values):
     return settings(script, files=scan.files_fingerprint, options=options, **values)
 
 
+def histogram_settings(w):
+    scan = PLAN.scans[w.subject]
+    return scan_settings("histogram", w, window_s=[scan.start_s, scan.stop_s], draw=PLAN.draw(w.subject, w.level))
+
+
 rule histogram:
     input:
         unpack(scan_files),
@@ -32,14 +37,35 @@ rule histogram:
     resources:
         **NEEDS.of("histogram"),
     params:
-        settings=lambda w: scan_settings(
-            "histogram",
-            w,
-            window_s=[PLAN.scans[w.subject].start_s, PLAN.scans[w.subject].stop_s],
-            draw=PLAN.draw(w.subject, w.level, w.realisation),
-        ),
+        settings=histogram_settings,
     script:
         "../scripts/histogram.py"
+
+
+# Several realisations from one pass. Its settings are the same, so a file is up to date whichever rule made it.
+for index, batch in enumerate(PLAN.batches, 1):
+
+    rule:
+        name:
+            f"histograms_{index}"
+        input:
+            unpack(scan_files),
+        output:
+            expand(COUNTS, realisation=batch.realisations, allow_missing=True),
+        log:
+            LOG + "histogram/{subject}/{level}/" + f"{batch.realisations[0]}-{batch.realisations[-1]}.log",
+        wildcard_constraints:
+            subject=one_of(batch.subjects),
+            level=re.escape(batch.level),
+        threads: NEEDS.threads("histogram")
+        resources:
+            **NEEDS.of("histogram", len(batch.realisations)),
+        params:
+            settings=histogram_settings,
+        script:
+            "../scripts/histogram.py"
+
+    workflow.ruleorder(f"histograms_{index}", "histogram")
 
 
 rule frames:

@@ -62,9 +62,9 @@ def denoise(
     from lowpet.image.registration import register
     from lowpet.io.images import beside, read_image, write_image
 
-    guard(output, pet, mr, psf_pet)
+    guard(output, pet, mr, psf_pet, model_file)
     if uncertainty:
-        guard(uncertainty, pet, mr, psf_pet)
+        guard(uncertainty, pet, mr, psf_pet, model_file)
         if beside(uncertainty, "").resolve() == beside(output, "").resolve():
             raise InputError(
                 f"--uncertainty {uncertainty}: would overwrite the output or its sidecar; choose another name"

@@ -34,11 +34,14 @@ orientation = click.option(
 def guard(output: Path, *inputs: Path | None, image: bool = True) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input or its sidecar."""
     from lowpet.io.images import beside
+    from lowpet.io.interfile import Header
 
     sidecar = beside(output, ".json").resolve() if image else output.resolve()
-    for path in filter(None, inputs):
-        shares_sidecar = path.name.lower().endswith((".nii", ".nii.gz")) and beside(path, ".json").resolve() == sidecar
-        if shares_sidecar or (output.exists() and path.exists() and output.samefile(path)):
+    files = list(filter(None, inputs))
+    files += [header.data_file() for path in files if path.is_file() and (header := Header.read(path))]
+    for path in files:
+        own = beside(path, ".json") if path.name.lower().endswith((".nii", ".nii.gz")) else path
+        if own.resolve() == sidecar or (output.exists() and path.exists() and output.samefile(path)):
             raise InputError(f"{output}: would overwrite the input {path} or its sidecar; choose another name")
     folder = next(parent for parent in output.resolve().parents if parent.exists())
     if output.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):

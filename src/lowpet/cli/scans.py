@@ -123,7 +123,7 @@ def recon(
         raise InputError(f"--realign-to needs images of the activity, and {method.name} gives none")
     extra = beside(output, "_sum.nii.gz" if frames else "_iterates.nii.gz")
     for path in (output, extra):
-        guard(path, listmode, norm, mr, *mu)
+        guard(path, listmode, norm, mr, model_file, *mu)
     windows, where = parse_frames(frames) if frames else [(start, stop)], choose_device(device)
     scan = open_scan(
         listmode,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from lowpet.denoising import denoise, denoise_with_uncertainty
+from lowpet.denoising import Counts, denoise, denoise_with_uncertainty
 from lowpet.device import Device
 from lowpet.evaluate.metrics import Scorer, region_masks
 from lowpet.image.masks import grow
@@ -13,20 +13,22 @@ from lowpet.image.volume import Volume
 from lowpet.methods._denoiser import Model
 from lowpet.regions import Region
 from lowpet.simulate.lesions import Lesion, deep_voxels
+from lowpet.simulate.phantom import textured
 
 SHIFT_MM = 3.0
 _LESIONS, _DIAMETER_MM, _CONTRASTS = 8, (8.0, 15.0), (0.5, 1.6)
 
 
 def with_false_lesions(mr: Volume, regions: np.ndarray, rng: np.random.Generator) -> tuple[Volume, list[Lesion]]:
-    """Dark and bright spheres in healthy brain, at 0.5 and 1.6 times its median."""
+    """Dark and bright spheres in healthy brain, at 0.5 and 1.6 times its median, with a phantom T1's texture."""
     healthy = (regions == Region.BRAIN) & ~grow(regions > Region.BRAIN, 5)
     data, free = mr.data.copy(), deep_voxels(healthy, mr.voxel_mm)
     lesions: list[Lesion] = []
     while len(free) and len(lesions) < _LESIONS:
         centre = free[rng.integers(len(free))]
         lesions.append(lesion := Lesion.around(mr, centre, rng.uniform(*_DIAMETER_MM) / 2, 1.0))
-        lesion.paint(data, _CONTRASTS[len(lesions) % 2] * float(np.median(mr.data[healthy])))
+        value = np.full(lesion.inside.shape, _CONTRASTS[len(lesions) % 2] * np.median(mr.data[healthy]))
+        lesion.paint(data, textured(value, 1.0, rng))
         free = free[np.linalg.norm((free - centre) * mr.voxel_mm, axis=1) > 2 * _DIAMETER_MM[1]]
     return mr.with_data(data), lesions
 
@@ -39,6 +41,7 @@ def robustness_rows(
     model: Model,
     seed: int,
     device: Device,
+    counts: Counts = None,
 ) -> pd.DataFrame:
     """The usual scores of one realisation under each `condition`. All images are on one grid.
 
@@ -49,7 +52,7 @@ def robustness_rows(
 
     def scored(guide: Volume | None) -> tuple[np.ndarray, pd.DataFrame]:
         if not model.method.has_uncertainty:
-            image = denoise(pets, guide, model, device, scorer.wanted).data
+            image = denoise(pets, guide, model, device, scorer.wanted, counts).data
             return image, scorer([image]).assign(coverage_percent=np.nan)
         image, half_width = (volume.data for volume in denoise_with_uncertainty(pets, guide, model, device))
         held = np.abs(image - reference.data) <= half_width
@@ -62,7 +65,7 @@ def robustness_rows(
         direction, shift = rng.normal(size=3), np.eye(4)
         shift[:3, 3] = SHIFT_MM * direction / np.linalg.norm(direction)
         painted, lesions = with_false_lesions(mr, regions, rng)
-        difference = denoise(pets, painted, model, device, scorer.wanted).data - usual
+        difference = denoise(pets, painted, model, device, scorer.wanted, counts).data - usual
         change = float(
             np.mean(
                 [

@@ -5,6 +5,8 @@ from numba import njit, prange
 
 from lowpet.image.volume import Volume
 
+_MOST_POINTS = 32  # along each axis of a voxel
+
 
 @njit(cache=True, fastmath=True, inline="always")
 def within(image: np.ndarray, x: float, y: float, z: float) -> bool:
@@ -63,7 +65,7 @@ def resample(source: Volume, shape: tuple[int, ...], affine: np.ndarray, *, boxe
         source = Volume(source.data.T, source.affine[:, [2, 1, 0, 3]], source.facts)
     data = np.require(source.data, np.float32, ["C", "W"])
     to_source = np.linalg.inv(source.affine) @ affine
-    points = np.maximum(np.round(np.linalg.norm(to_source[:3, :3], axis=0)) + boxes, 3 if boxes else 1).astype(int)
+    points = (np.linalg.norm(to_source[:3, :3], axis=0).round() + boxes).clip(1 + 2 * boxes, _MOST_POINTS).astype(int)
     inside = np.stack(np.meshgrid(*((np.arange(n) + 0.5) / n - 0.5 for n in points)), axis=-1).reshape(-1, 3)
     out = np.empty(shape, np.float32)
     _average(data, to_source, inside @ to_source[:3, :3].T + to_source[:3, 3], not boxes, out)

@@ -51,9 +51,16 @@ def _sidecar(facts: dict[str, Any]) -> dict[str, Any]:
     return facts | ({key: [row[n] for row in numeric] for n, key in enumerate(_SETTINGS)} if numeric else {})
 
 
+def is_replaceable(folder: Path) -> bool:
+    """Whether it is empty or a derivative of ours, even one that was cut off."""
+    readme = folder / "README.md"
+    return not any(folder.glob("*")) or (readme.is_file() and readme.read_bytes().startswith(b"# lowpet\n"))
+
+
 def write_derivative(folder: Path, title: str, images: list[tuple[str, str, bool, str]]) -> None:
     """Each image is a subject, a method, whether it is a series, and the path of its .nii.gz."""
     folder.mkdir(parents=True)
+    (folder / "README.md").write_text(_README, newline="\n")
     for subject, method, series, source in images:
         home = subject_folder(subject)
         stem = "_".join([*home.parts, *["rec-frames"] * series, f"desc-{label(method)}", "pet"])
@@ -63,5 +70,4 @@ def write_derivative(folder: Path, title: str, images: list[tuple[str, str, bool
         (place / f"{stem}.json").write_text(json.dumps(_sidecar(facts), indent=1) + "\n")
     made_by = [{"Name": "lowpet", "Version": __version__}]
     description = {"Name": title, "BIDSVersion": _VERSION, "DatasetType": "derivative", "GeneratedBy": made_by}
-    (folder / "README.md").write_text(_README)
     (folder / "dataset_description.json").write_text(json.dumps(description, indent=1) + "\n")

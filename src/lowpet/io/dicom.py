@@ -1,6 +1,5 @@
 """A DICOM series as a volume, of which only geometry, modality and units are read; and a series derived from one."""
 
-import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,8 +10,8 @@ from pydicom.uid import generate_uid
 
 from lowpet import __version__
 from lowpet.errors import InputError
-from lowpet.image.volume import Volume
-from lowpet.io.wrappers import is_dicom
+from lowpet.image.volume import MOST_VOXELS, Volume
+from lowpet.io.wrappers import is_dicom, quiet_pydicom
 
 _UNITS = {"BQML": "Bq/mL", "GML": "g/mL", "1CM": "1/cm"}
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -20,7 +19,7 @@ _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 def read_series(path: Path) -> Volume:
     """The one series in a folder, or the series to which one file belongs. Each slice gets its own rescale."""
-    with warnings.catch_warnings(action="ignore"):  # pydicom's warnings quote values, which can identify a patient
+    with quiet_pydicom():
         try:
             return _stack(_slices(path))[0]
         except InputError as error:
@@ -35,11 +34,13 @@ def read_series(path: Path) -> Volume:
 def _slices(path: Path) -> list[pydicom.Dataset]:
     files = sorted(path.rglob("*") if path.is_dir() else path.parent.iterdir())
     series: dict[str, dict[str, Path]] = {}
+    pixels: dict[Path, int] = {}
     for file in files:
         if file.is_file() and is_dicom(file):
             tags = pydicom.dcmread(file, stop_before_pixels=True)
             if "Rows" in tags:  # a second copy of a slice replaces the first
                 series.setdefault(tags.get("SeriesInstanceUID", ""), {})[tags.get("SOPInstanceUID", file)] = file
+                pixels[file] = tags.Rows * tags.Columns * int(tags.get("NumberOfFrames") or 1)
     if path.is_file():
         own = pydicom.dcmread(path, stop_before_pixels=True).get("SeriesInstanceUID", "")
         series = {uid: members for uid, members in series.items() if uid == own}
@@ -47,7 +48,10 @@ def _slices(path: Path) -> list[pydicom.Dataset]:
         raise InputError(
             f"holds {len(series)} DICOM image series, not one; give the series' own folder or one of its files"
         )
-    return [pydicom.dcmread(file) for file in series.popitem()[1].values()]
+    files = list(series.popitem()[1].values())
+    if (count := sum(pixels[file] for file in files)) > MOST_VOXELS:
+        raise InputError(f"has {count:,} voxels; the limit is {MOST_VOXELS:,}")
+    return list(map(pydicom.dcmread, files))
 
 
 def _stack(slices: list[pydicom.Dataset]) -> tuple[Volume, list[list[pydicom.Dataset]]]:
@@ -88,7 +92,7 @@ def _stack(slices: list[pydicom.Dataset]) -> tuple[Volume, list[list[pydicom.Dat
 
 def write_derived_series(volume: Volume, source: Path, folder: Path, method: str) -> None:
     """A new series in the source's study, with its headers, and so with its patient's details. `folder` is new."""
-    with warnings.catch_warnings(action="ignore"):
+    with quiet_pydicom():
         original, stacks = _stack(_slices(source))
         assert original.data.shape == volume.data.shape and original.same_grid(volume)
         series, values = generate_uid(), volume.data.reshape(*volume.shape, -1)

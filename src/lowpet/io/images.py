@@ -18,7 +18,10 @@ from lowpet.io.interfile import Header
 from lowpet.io.wrappers import is_dicom
 
 SIDECAR_FORMAT = 1
+_MOST_SIDECAR_BYTES = 1 << 26
+_SMALLEST_VOXEL_MM, _WIDEST_MM = 0.01, 4000.0
 _SUFFIXES = (".nii.gz", ".nii")
+_MOST_FRAMES = 10_000
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
 # Another program's sidecar can hold patient details, so only these facts are taken from it.
@@ -52,9 +55,11 @@ def _numeric(value: object) -> bool:
 def read_sidecar(image: Path) -> dict[str, Any]:
     if not (path := beside(image, ".json")).is_file():
         return {}
+    if path.stat().st_size > _MOST_SIDECAR_BYTES:
+        raise InputError(f"{path}: a sidecar may have at most {_MOST_SIDECAR_BYTES:,} bytes")
     try:
         facts = dict(json.loads(path.read_bytes()))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RecursionError):
         raise InputError(f"{path}: not a JSON object; mend or remove it") from None
     if "LowpetFormat" in facts:
         if facts["LowpetFormat"] != SIDECAR_FORMAT:
@@ -70,6 +75,8 @@ def _read_nifti(path: Path, series: bool) -> Volume:
         image = nib.load(path)
         if np.prod(image.shape, dtype=float) > MOST_VOXELS:
             raise InputError(f"{path}: has shape {image.shape}; the limit is {MOST_VOXELS:,} voxels")
+        if np.prod(image.shape[3:], dtype=float) > _MOST_FRAMES:
+            raise InputError(f"{path}: has shape {image.shape}; the limit is {_MOST_FRAMES} frames")
         if image.get_data_dtype().kind not in "iuf":
             raise InputError(f"{path}: holds {image.get_data_dtype()} values, not real numbers")
         data = image.get_fdata(dtype=np.float32)
@@ -123,6 +130,11 @@ def checked(volume: Volume, path: Path, *, series: bool = False, constant: bool 
         raise InputError(f"{path}: has shape {volume.data.shape}; give a 3D{' or 4D' * series} image")
     if not np.isfinite(volume.affine).all() or abs(np.linalg.det(volume.affine)) < 1e-9:
         raise InputError(f"{path}: its affine gives the voxels no volume; export it with its geometry")
+    if volume.voxel_mm.min() < _SMALLEST_VOXEL_MM or (volume.voxel_mm * volume.shape).max() > _WIDEST_MM:
+        raise InputError(
+            f"{path}: has {volume.shape} voxels of {' x '.join(f'{mm:.3g}' for mm in volume.voxel_mm)} mm; they must "
+            f"be at least {_SMALLEST_VOXEL_MM} mm and span at most {_WIDEST_MM:.0f} mm, so check its units"
+        )
     if bad := volume.data.size - np.count_nonzero(np.isfinite(volume.data)):
         raise InputError(f"{path}: {bad:,} voxels are NaN or infinite; replace them, with 0 if they are background")
     if not constant and np.ptp(volume.data) == 0:

@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from math import isfinite
 from pathlib import Path, PureWindowsPath
 
 from lowpet.errors import InputError
 
 MOST_HEADER_BYTES = 1 << 20
-_UNIT = re.compile(r"\([^)]*\)")
+_SMALLEST, _LARGEST = 1e-30, 1e15
+_UNIT = re.compile(r"\([^()]*\)")
 
 
 def _normal(key: str) -> str:
@@ -54,11 +54,13 @@ class Header:
         if (text := self.text(*spellings)) is None:
             return None
         try:
-            if isfinite(value := float(text)):
+            if (value := float(text)) == 0 or _SMALLEST < abs(value) < _LARGEST:
                 return value
         except ValueError:
             pass
-        raise self.error(spellings[0], f"is {text!r}; write a plain number, with a point for decimals")
+        raise self.error(
+            spellings[0], f"is {text[:80]!r}; write a plain number, below 1e15 and with a point for decimals"
+        )
 
     def positive(self, *spellings: str) -> float | None:
         """Scanners write 0 for what they do not know."""
@@ -81,12 +83,13 @@ class Header:
         date, time = self.text(f"{name} date"), self.text(f"{name} time")
         if date is None or time is None:
             return None
-        try:
-            moment = datetime.strptime(re.sub(r"[-/.]", ":", date) + " " + time.partition(".")[0], "%Y:%m:%d %H:%M:%S")
-        except ValueError:
-            raise self.error(f"{name} date", f"or '{name} time' is not written as yyyy:mm:dd and hh:mm:ss") from None
         zone = re.search(r"GMT\s*([+-])(\d\d?):(\d\d)", self.lines[_normal(f"{name} time")][0][0], re.IGNORECASE)
-        return moment - int(zone[1] + "1") * timedelta(hours=int(zone[2]), minutes=int(zone[3])) if zone else moment
+        ahead = int(zone[1] + "1") * timedelta(hours=int(zone[2]), minutes=int(zone[3])) if zone else timedelta()
+        try:
+            text = re.sub(r"[-/.]", ":", date) + " " + time.partition(".")[0]
+            return datetime.strptime(text, "%Y:%m:%d %H:%M:%S") - ahead
+        except (ValueError, OverflowError):
+            raise self.error(f"{name} date", f"or '{name} time' is not written as yyyy:mm:dd and hh:mm:ss") from None
 
     def data_file(self) -> Path:
         """Relative to the header. A scanner may write a path of its own, of which only the name still holds."""

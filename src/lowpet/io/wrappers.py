@@ -1,6 +1,10 @@
 """Finding the header and the data of a Siemens raw file, however it was exported."""
 
 import io
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -55,6 +59,19 @@ def is_dicom(path: Path) -> bool:
         return file.read(132)[128:] == b"DICM"
 
 
+@contextmanager
+def quiet_pydicom() -> Iterator[None]:
+    """Its warnings, which it also logs, quote values, and those can identify a patient."""
+    logger = logging.getLogger("pydicom")
+    before, logger.disabled = logger.disabled, True
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.disabled = before
+
+
+@quiet_pydicom()
 def _unwrap(file: BinaryIO, path: Path) -> tuple[Header, float | None, tuple[int, int] | None]:
     """The header, the weight, and where the embedded data lie, without reading those."""
     import pydicom  # slow to import, and Interfile does without it
@@ -65,7 +82,7 @@ def _unwrap(file: BinaryIO, path: Path) -> tuple[Header, float | None, tuple[int
         for tag in (*_HEADER_TAGS, _DATA_TAG):
             if isinstance(element := dataset.get_item(tag, keep_deferred=True), pydicom.dataelem.RawDataElement):
                 places[tag] = (element.value_tell, element.length)
-        weight_kg = float(dataset.get("PatientWeight") or 0) or None
+        weight_kg = stated if 0 < (stated := float(dataset.get("PatientWeight") or 0)) < 1000 else None
     except Exception as error:  # pydicom has many kinds, and their texts can quote the file's contents
         raise InputError(f"{path}: the DICOM part is damaged or cut off ({type(error).__name__})") from None
     for start, size in (places[tag] for tag in _HEADER_TAGS if tag in places):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
+from lowpet.methods._denoiser import OneInput
 from lowpet.methods._network import Network
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from lowpet.learn.parts import Stage
 
 
-class SliceNetwork(Network):
+class SliceNetwork(OneInput, Network):
     """Takes axial slices of PET and T1. Without MR the second is 0."""
 
     reference = "da Costa-Luis 2021, chapter 5"
@@ -24,16 +25,10 @@ class SliceNetwork(Network):
     halo = 32
     weight_penalty: ClassVar[float] = 0.0
 
-    input: str = "plain"
-    """The reconstruction to denoise."""
     patch: int | None = Field(None, ge=12)
     batch: int = Field(16, ge=1)
     learning_rate: float = Field(1e-3, gt=0)
     """At the peak of the schedule."""
-
-    @property
-    def reconstructions(self) -> tuple[str, ...]:
-        return (self.input,)
 
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
         return [pets[0], 0 * pets[0] if mr is None else mr]

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from lowpet.physics.acquisition import Acquisition
 
 
+MOST_PARAMETERS = 1 << 31
+
+
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """3D images on one grid, with axes along R, A and S."""
@@ -105,10 +108,19 @@ class Denoiser(Method):
     ) -> Model:
         """Learn from `train`, stopping on `validation`. Long work resumes from the checkpoint."""
 
-    @abstractmethod
     def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
-        """The denoised image, in the units of the inputs."""
+        """The denoised image, in the units of the inputs. A method supplies either this or `estimate`."""
+        return self.estimate(inputs, model, device).image
 
     def estimate(self, inputs: Inputs, model: Model, device: Device) -> Estimate:
         """`apply`, with what else the method can say."""
         return Estimate(self.apply(inputs, model, device), used_mr=inputs.mr is not None)
+
+
+class OneInput(Denoiser):
+    input: str = "plain"
+    """The reconstruction to start from."""
+
+    @property
+    def reconstructions(self) -> tuple[str, ...]:
+        return (self.input,)

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
-from lowpet.methods._denoiser import Denoiser, Example, Model
+from lowpet.methods._denoiser import Example, Model, OneInput
 
 if TYPE_CHECKING:
     from lowpet.device import Device
@@ -37,15 +37,8 @@ class Strength(NamedTuple):
         return value(found.x), float(found.fun)
 
 
-class Filter(Denoiser):
+class Filter(OneInput):
     strength: ClassVar[Strength]
-
-    input: str = "plain"
-    """The reconstruction to filter."""
-
-    @property
-    def reconstructions(self) -> tuple[str, ...]:
-        return (self.input,)
 
     @property
     def learns(self) -> bool:

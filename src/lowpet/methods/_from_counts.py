@@ -6,24 +6,20 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from lowpet.methods._denoiser import Denoiser, Inputs
+from lowpet.methods._denoiser import Inputs, OneInput
 
 if TYPE_CHECKING:
     from lowpet.device import Device
     from lowpet.recon.problem import Problem
 
 
-class FromCounts(Denoiser):
+class FromCounts(OneInput):
     uses_counts = "always"
 
     input: str = "plain"
     """The reconstruction that gives the scale of the uptake and the body's outline."""
     psf_mm: float = Field(2.5, ge=0, le=30)
     """FWHM of the Gaussian point spread function in the model; 0 for none."""
-
-    @property
-    def reconstructions(self) -> tuple[str, ...]:
-        return (self.input,)
 
     def problem(self, inputs: Inputs, device: Device) -> Problem:
         from lowpet.recon.problem import Problem

@@ -13,7 +13,6 @@ from lowpet.methods._filter import Filter
 from lowpet.methods._from_counts import FromCounts
 
 if TYPE_CHECKING:
-    import numpy as np
     from torch import Tensor
 
     from lowpet.device import Device
@@ -59,6 +58,3 @@ class Regularised(FromCounts, Filter):
             strength = self.strength.best([self._held_out_error(problem)])[0]
         image = problem.result(self.solver(problem)(strength))
         return Estimate(image, used_mr=self.mr == "required", chosen={self.strength.setting: strength})
-
-    def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
-        return self.estimate(inputs, model, device).image

@@ -54,11 +54,14 @@ class Trained(Denoiser):
     def loaded(self, model: Model) -> nn.Module:
         import torch
 
+        damaged = InputError(f"the model's weights do not fit a {self.name} with its settings; it is damaged")
+        if self.uses_counts == "always" and self.parameter_count() > sum(each.size for each in model.weights.values()):
+            raise damaged  # before building what a small file may only claim to hold
         network = self.build()
         try:
             network.load_state_dict({name: torch.tensor(values) for name, values in model.weights.items()})
         except RuntimeError:
-            raise InputError(f"the model's weights do not fit a {self.name} with its settings; it is damaged") from None
+            raise damaged from None
         return network
 
     def trained(

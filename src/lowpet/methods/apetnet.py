@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from lowpet.methods._denoiser import Example, Inputs, Model
+from lowpet.methods._denoiser import Example, Inputs, Model, OneInput
 from lowpet.methods._network import Network
 from lowpet.methods.mapem import MapemBowsher
 
@@ -20,15 +20,13 @@ if TYPE_CHECKING:
     from lowpet.learn.parts import Stage
 
 
-class Apetnet(Network):
+class Apetnet(OneInput, Network):
     name = "apetnet"
     reference = "Schramm et al. 2021"
     mr = "required"
     uses_counts = "training"
     halo = 8
 
-    input: str = "plain"
-    """The reconstruction to start from."""
     beta: float = Field(1.0, gt=0)
     """Of the asymmetric Bowsher reconstruction that it learns to give."""
     psf_mm: float = Field(4.5, ge=0, le=30)
@@ -36,10 +34,6 @@ class Apetnet(Network):
     width: int = Field(15, ge=1, le=256)
     patch: int | None = Field(29, ge=12)
     learning_rate: float = Field(1e-3, gt=0)
-
-    @property
-    def reconstructions(self) -> tuple[str, ...]:
-        return (self.input,)
 
     def build(self) -> nn.Module:
         from lowpet.learn.networks import apetnet

@@ -11,7 +11,6 @@ from lowpet.methods._denoiser import Estimate, Example, Inputs, Model
 from lowpet.methods._from_counts import FromCounts
 
 if TYPE_CHECKING:
-    import numpy as np
     from torch import nn
 
     from lowpet.device import Device
@@ -74,6 +73,3 @@ class Dip(FromCounts):
             image = problem.result(task.image(network))
         chosen = {"training_steps": record["best_step"], "still_improving": record["best_step"] > 0.9 * self.steps}
         return Estimate(image, used_mr=inputs.mr is not None, chosen=chosen)
-
-    def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
-        return self.estimate(inputs, model, device).image

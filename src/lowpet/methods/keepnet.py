@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from lowpet.methods._denoiser import Estimate, Example, Inputs, Model
+from lowpet.methods._denoiser import Estimate, Example, Inputs, Model, OneInput
 from lowpet.methods._trained import Trained
 from lowpet.shipped import ROOT
 
 if TYPE_CHECKING:
-    import numpy as np
     from torch import nn
 
     from lowpet.device import Device
@@ -22,34 +21,28 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_RATES = {"fine-tuned": 1e-4, "new": 8e-4}
+_RATES = {"fine-tuned": 1e-4, "new": 7e-4}
 _HALO = 16
 _INTERVAL_FLOOR = 0.05  # of the level; without it, the intervals of cold lesions are far too narrow
 _MOST_MISMATCH = 0.6  # about 5 mm
 
 
-class Keepnet(Trained):
+class Keepnet(OneInput, Trained):
     name = "keepnet"
     reference = "lowpet's model card"
     mr = "either"
     shipped = ROOT / "resources/keepnet.safetensors"
     has_uncertainty = True
 
-    input: str = "plain"
-    """The reconstruction to denoise."""
     weights: Literal["shipped", "fine-tuned", "new"] = "shipped"
     """The last two learn from the study's training subjects: from the shipped weights on, or from nothing."""
     patch: int = Field(32, ge=12)
     """Edge of the training patches, in voxels."""
     batch: int = Field(3, ge=1)
     learning_rate: float | None = Field(None, gt=0)
-    """At the peak of the schedule: by default 1e-4 for fine-tuning, and 8e-4 for new weights."""
+    """At the peak of the schedule: by default 1e-4 for fine-tuning, and 7e-4 for new weights."""
     bfloat16: bool = True
     conserve_mm: float = Field(40.0, ge=0, le=200)
-
-    @property
-    def reconstructions(self) -> tuple[str, ...]:
-        return (self.input,)
 
     @property
     def learns(self) -> bool:
@@ -101,9 +94,6 @@ class Keepnet(Trained):
         subjects = tuple(sorted({*model.subjects, *(start.subjects if start else ())}))
         training = model.training | {"noise": [round(min(noise), 4), round(max(noise), 4)]}
         return replace(model, uses_mr=True, subjects=subjects, training=training)
-
-    def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
-        return self.estimate(inputs, model, device).image
 
     def estimate(self, inputs: Inputs, model: Model, device: Device) -> Estimate:
         import numpy as np

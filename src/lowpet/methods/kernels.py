@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
-from lowpet.methods._denoiser import Model
+from lowpet.methods._denoiser import Model, OneInput
 from lowpet.methods._network import Network
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lowpet.learn.parts import Stage
 
 
-class Kernel3(Network):
+class Kernel3(OneInput, Network):
     """Linear, without a bias. Trained at the level 'noise-free', it learns to sharpen."""
 
     name = "kernel-3"
@@ -26,16 +26,10 @@ class Kernel3(Network):
     dimensions = 2
     halo = 1
 
-    input: str = "plain"
-    """The reconstruction to filter."""
     patch: int | None = Field(None, ge=12)
     learning_rate: float = Field(0.2, gt=0)
     """Over the number of the kernel's weights."""
     conserve_mm: float = Field(0.0, ge=0, le=200)
-
-    @property
-    def reconstructions(self) -> tuple[str, ...]:
-        return (self.input,)
 
     def build(self) -> nn.Module:
         from torch import nn

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from lowpet.methods._denoiser import OneInput
 from lowpet.methods._network import Network
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from lowpet.learn.parts import Stage
 
 
-class Unconstrained(Network):
+class Unconstrained(OneInput, Network):
     name = "nullspace-twin"
     reference = "da Costa-Luis 2021, chapter 4"
     mr = "unused"
@@ -30,10 +31,6 @@ class Unconstrained(Network):
     learning_rate: float = Field(1e-3, gt=0)
     weight_penalty: float = Field(1e-4 / 19, ge=0)
     """Times the weights' L1 norm. The thesis adds 1e-4 of it to the summed NRMSE of 19 volumes."""
-
-    @property
-    def reconstructions(self) -> tuple[str, ...]:
-        return (self.input,)
 
     def build(self) -> nn.Module:
         from lowpet.learn.networks.nullspace import core

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from lowpet.errors import InputError
 from lowpet.image.volume import Volume
 from lowpet.physics.listmode import Frame, Tracer
 
+_MOST_HALF_LIVES = 100
 _CALIBRATION_LENGTH_MM = 2.05  # the path length to which the quantification factor refers
 
 
@@ -12,6 +14,11 @@ def decay_correction(tracer: Tracer, frame: Frame) -> float:
     """Activity at the scan's start over the mean activity in the frame; 1 if the half-life is unknown."""
     if tracer.half_life_s is None:
         return 1.0
+    if frame.stop_ms / 1000 > _MOST_HALF_LIVES * tracer.half_life_s:
+        raise InputError(
+            f"nothing is left at {frame.stop_ms / 1000:g} s of a nuclide with a half-life of {tracer.half_life_s:g} s; "
+            "check that in the header, or stop earlier"
+        )
     rate = np.log(2) / tracer.half_life_s
     return float(np.exp(rate * frame.start_ms / 1000) * rate * frame.duration_s / -np.expm1(-rate * frame.duration_s))
 
@@ -35,6 +42,8 @@ def best_efficiency_scale(face_mm2: float, radius_mm: float) -> float:
 def suv_per_bq_per_ml(tracer: Tracer) -> float | None:
     """The factor from Bq/mL at the scan's start to body-weight SUV in g/mL, if dose, its time and weight are known."""
     if not (tracer.weight_kg and tracer.injected_bq and tracer.half_life_s) or tracer.injected_at_s is None:
+        return None
+    if abs(tracer.injected_at_s) > _MOST_HALF_LIVES * tracer.half_life_s:  # one of the two times is wrong
         return None
     return float(1000 * tracer.weight_kg / (tracer.injected_bq * 2 ** (tracer.injected_at_s / tracer.half_life_s)))
 

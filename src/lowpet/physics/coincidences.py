@@ -1,6 +1,6 @@
 """The listmode of any scanner: pairs of crystals, with their times."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -155,7 +155,11 @@ class Coincidences(Listmode):
         every = -(-sum(chunk.events for chunk in chunks) // SURVEY_EVENTS) or 1
         return self._tally(range(0, len(chunks), every), self.frame(), None, None, None)
 
-    def counted(self, frame: Frame, geometry: Geometry, scale: float, draw: Draw | None) -> Counted:
+    def counted(self, frame: Frame, geometry: Geometry, draws: Sequence[Draw | None]) -> Iterator[Counted]:
+        """A pass for each draw, since lists of events are too large to hold several."""
+        return (self._counted(frame, geometry, draw) for draw in draws)
+
+    def _counted(self, frame: Frame, geometry: Geometry, draw: Draw | None) -> Counted:
         if (prompts := self.estimate_prompts(frame) * getattr(draw, "fraction", 1)) > MOST_PROMPTS:
             raise InputError(
                 f"a frame of {prompts:.3g} prompts is over the limit, {MOST_PROMPTS:.0e}; take shorter ones"
@@ -176,7 +180,7 @@ class Coincidences(Listmode):
         acquisition = EventList(
             geometry=geometry,
             counts=found.counts[order].reshape(-1, 1, 1),
-            scale=scale,
+            scale=1.0,
             norm=self.detectors,
             singles=singles,
             events=found.events[order],

@@ -1,12 +1,14 @@
 """Counting PETLINK words, one chunk at a time."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import repeat
 from typing import Protocol
 
 import numpy as np
-from numba import njit
+from numba import get_num_threads, njit
 
 from lowpet.errors import InputError
 from lowpet.physics.listmode import Draw, Tally
@@ -82,15 +84,19 @@ def _decode(
 
 
 @njit(cache=True, nogil=True)
-def _add(events: np.ndarray, by_plane: np.ndarray, by_ray: np.ndarray, out: np.ndarray) -> None:
-    """out[by_plane[plane] + by_ray[ray]] += 1, where by_ray is not negative."""
-    places, count = np.empty(len(events), np.uint32), 0
+def _add(events: np.ndarray, by_plane: np.ndarray, by_ray: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """out[by_plane[plane] + by_ray[ray]] += 1, where by_ray is not negative. Returns the places that overflowed."""
+    places, count, carries = np.empty(len(events), np.uint32), 0, 0
     for n in range(len(events)):  # in a loop of their own, the scattered additions overlap in time
         ray = by_ray[events[n, 1]]
         places[count] = ray + by_plane[events[n, 0]]
         count += ray >= 0
     for n in range(count):
         out[places[n]] += 1
+        if out[places[n]] == 0:
+            places[carries] = places[n]
+            carries += 1
+    return places[:carries].copy()
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -102,52 +108,74 @@ def _moments(events: np.ndarray, plane_z_mm: np.ndarray, ray_mm: np.ndarray) -> 
     return count, x, y, z
 
 
-def histogram(
+class _Counter:
+    """One sample's tally so far. A bin is a byte and a list of carries, so that many sinograms fit in memory."""
+
+    def __init__(self, scanner: Scanner, end_ms: int, window: Window | None, draw: Draw | None) -> None:
+        self._scanner, self._end_ms, self._window, self._draw = scanner, end_ms, window, draw
+        rays, plane = scanner.views * scanner.radial_bins, scanner.ring_pair_plane
+        buckets = scanner.rings * scanner.crystals // (BUCKET_RINGS * BUCKET_CRYSTALS)
+        self._found = found = Tally.zeros(scanner, (scanner.rings, scanner.crystals), end_ms, buckets, np.int32)
+        self._bytes, self._carries = np.zeros(window.shape if window else 0, np.uint8), [np.empty(0, np.uint32)]
+        prompts: list[tuple[np.ndarray, ...]] = [(scanner.plane_slab[plane], np.arange(rays) * SLABS, found.overview)]
+        if window:
+            prompts.append((plane, window.spread(np.arange(0, self._bytes.size, scanner.planes), -1), self._bytes))
+        ends = zip(scanner.ring_pairs, scanner.bin_crystals, strict=True)
+        delayeds = [(ring * scanner.crystals, crystal.ravel(), found.fan_sums) for ring, crystal in ends]
+        self._sums = [
+            [(a.astype(np.int32), b.astype(np.int32), out.ravel()) for a, b, out in kind]
+            for kind in (prompts, delayeds)
+        ]
+        self._plane_z_mm = scanner.ring_z_mm(scanner.ring_pairs.mean(axis=0))
+        self._events, self._seconds = np.empty((2, 0, 2), np.uint32), np.empty((0, 3), np.int64)
+        self._damaged = self._time_ms = 0
+
+    def add(self, words: np.ndarray, first: int) -> None:
+        scanner, found, words = self._scanner, self._found, words if self._draw is None else self._draw(words, first)
+        if len(words) >= len(self._seconds):
+            room = len(words) * 9 // 8 + 1
+            self._events, self._seconds = np.empty((2, room, 2), np.uint32), np.empty((room, 3), np.int64)
+        events, seconds, sizes = self._events, self._seconds, (scanner.bin_crystals[0].size, len(self._plane_z_mm))
+        rows, damaged, self._time_ms = _decode(words, *sizes, self._time_ms, events, seconds, found.singles)
+        if not 0 <= self._time_ms < self._end_ms:
+            raise InputError(f"its time tags run backwards after word {first:,}; the file is damaged")
+        self._damaged += damaged
+        for kind, sums in enumerate(self._sums):
+            edges = [0, *seconds[:rows, 1 + kind]]
+            found.per_second[seconds[:rows, 0], kind] += np.diff(edges)
+            self._carries += filter(len, [_add(events[kind, : edges[-1]], *each) for each in sums])
+            if self._window:
+                for second, begin, end in zip(seconds[:rows, 0], edges, edges[1:], strict=False):
+                    places = self._plane_z_mm, self._window.nearest_points_mm
+                    found.moments[second, kind] += _moments(events[kind, begin:end], *places)
+
+    def tally(self) -> Tally:
+        if self._damaged > _MOST_DAMAGED * self._found.per_second.sum():
+            raise InputError(
+                f"{self._damaged:,} events lie outside the sinogram; it is damaged or not {self._scanner.name} listmode"
+            )
+        if self._damaged:
+            log.warning("%d events lie outside the sinogram and were skipped", self._damaged)
+        if self._window is None:
+            return self._found
+        counts = self._bytes.astype(np.float32)
+        np.add.at(counts.ravel(), np.concatenate(self._carries), np.float32(256))
+        return replace(self._found, counts=counts)
+
+
+def histograms(
     scanner: Scanner,
     source: Words,
     parts: Iterable[range],
     end_ms: int,
     window: Window | None = None,
-    draw: Draw | None = None,
-) -> Tally:
-    """Count the events in these ranges of words, which are in order. Memory does not depend on their length."""
-    rays, plane = scanner.views * scanner.radial_bins, scanner.ring_pair_plane
-    buckets = scanner.rings * scanner.crystals // (BUCKET_RINGS * BUCKET_CRYSTALS)
-    found = Tally.zeros(scanner, (scanner.rings, scanner.crystals), end_ms, buckets, np.int32)
-    overview, fan_sums = found.overview.ravel(), found.fan_sums.ravel()
-    prompt_sums: list[tuple[np.ndarray, ...]] = [(scanner.plane_slab[plane], np.arange(rays) * SLABS, overview)]
-    ends = zip(scanner.ring_pairs, scanner.bin_crystals, strict=True)
-    delayed_sums = [(ring * scanner.crystals, crystal.ravel(), fan_sums) for ring, crystal in ends]
-    counts = None if window is None else np.zeros(window.shape, np.float32)
-    if window is not None and counts is not None:
-        prompt_sums.append((plane, window.spread(np.arange(0, counts.size, scanner.planes), -1), counts.ravel()))
-        ray_mm, plane_z_mm = window.nearest_points_mm, scanner.ring_z_mm(scanner.ring_pairs.mean(axis=0))
-    sums = [
-        [(a.astype(np.int32), b.astype(np.int32), out) for a, b, out in kind] for kind in (prompt_sums, delayed_sums)
-    ]
-
-    moments, per_second, damaged, time_ms = found.moments, found.per_second, 0, 0
-    events, seconds = np.empty((2, 0, 2), np.uint32), np.empty((0, 3), np.int64)
-    for piece in progress(chunks(parts), "listmode"):
-        words = source[piece.start : piece.stop]
-        words = words if draw is None else draw(words, piece.start)
-        if len(words) >= len(seconds):
-            events, seconds = np.empty((2, len(words) + 1, 2), np.uint32), np.empty((len(words) + 1, 3), np.int64)
-        rows, bad, time_ms = _decode(words, rays, len(plane), time_ms, events, seconds, found.singles)
-        if not 0 <= time_ms < end_ms:
-            raise InputError(f"its time tags run backwards after word {piece.start:,}; the file is damaged")
-        damaged += bad
-        for kind, kind_sums in enumerate(sums):
-            edges = [0, *seconds[:rows, 1 + kind]]
-            per_second[seconds[:rows, 0], kind] += np.diff(edges)
-            for by_plane, by_ray, out in kind_sums:
-                _add(events[kind, : edges[-1]], by_plane, by_ray, out)
-            for row in range(rows if window else 0):
-                moments[seconds[row, 0], kind] += _moments(
-                    events[kind, edges[row] : edges[row + 1]], plane_z_mm, ray_mm
-                )
-    if damaged > _MOST_DAMAGED * per_second.sum():
-        raise InputError(f"{damaged:,} events lie outside the sinogram; it is damaged or not {scanner.name} listmode")
-    if damaged:
-        log.warning("%d events lie outside the sinogram and were skipped", damaged)
-    return replace(found, counts=counts)
+    draws: Sequence[Draw | None] = (None,),
+) -> Iterator[Tally]:
+    """Count each draw's events in one pass over these ranges of words, which are in order."""
+    counters = [_Counter(scanner, end_ms, window, draw) for draw in draws]
+    with ThreadPoolExecutor(get_num_threads()) as threads:
+        each = threads.map if len(counters) > 1 else map
+        for piece in progress(chunks(parts), "listmode"):
+            list(each(_Counter.add, counters, repeat(source[piece.start : piece.stop]), repeat(piece.start)))
+    while counters:
+        yield counters.pop(0).tally()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -97,7 +97,7 @@ class Tally:
 
 @dataclass(frozen=True, eq=False)
 class Counted:
-    """One frame, with no attenuation or scatter yet."""
+    """One frame, with a scale of 1 and no attenuation or scatter yet."""
 
     acquisition: Acquisition
     tally: Tally
@@ -151,7 +151,7 @@ class Listmode(ABC):
         """Of about SURVEY_EVENTS events from all over the scan."""
 
     @abstractmethod
-    def counted(self, frame: Frame, geometry: Geometry, scale: float, draw: Draw | None) -> Counted: ...
+    def counted(self, frame: Frame, geometry: Geometry, draws: Sequence[Draw | None]) -> Iterator[Counted]: ...
 
     def frame(self, start_s: float | None = None, stop_s: float | None = None) -> Frame:
         """The part of a time window that the scan covers."""

@@ -1,5 +1,6 @@
 """The mMR's listmode: 32-bit PETLINK words, and what its header says about them."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import numpy as np
 from lowpet.errors import InputError
 from lowpet.physics.acquisition import Sinograms
 from lowpet.physics.geometry import Geometry
-from lowpet.physics.histogram import CHUNK_WORDS, TIME_BITS, TIME_KIND, Words, histogram
+from lowpet.physics.histogram import CHUNK_WORDS, TIME_BITS, TIME_KIND, Words, histograms
 from lowpet.physics.listmode import SURVEY_EVENTS, Counted, Draw, Frame, Listmode, Tally, Tracer
 from lowpet.physics.norm import Norm
 from lowpet.physics.orientation import scanner_to_ras
@@ -74,18 +75,19 @@ class Petlink(Listmode):
         return float(np.mean(np.concatenate(sample) >> 30 == 1) * len(words)) if words else 0.0
 
     def tally(self, frame: Frame, window: Window | None = None, draw: Draw | None = None) -> Tally:
-        return histogram(self.scanner, self.words, [self.positions(frame)], self.span_ms[1], window, draw)
+        return next(histograms(self.scanner, self.words, [self.positions(frame)], self.span_ms[1], window, [draw]))
 
     def survey(self) -> Tally:
-        return histogram(self.scanner, self.words, _spread(range(len(self.words)), SURVEY_EVENTS), self.span_ms[1])
+        parts = _spread(range(len(self.words)), SURVEY_EVENTS)
+        return next(histograms(self.scanner, self.words, parts, self.span_ms[1]))
 
-    def counted(self, frame: Frame, geometry: Geometry, scale: float, draw: Draw | None) -> Counted:
-        found, norm = self.tally(frame, geometry.window, draw), self.detection
-        assert found.counts is not None
-        live = self.live_norm(frame, found)
-        singles = norm.fit_singles(found.fan_sums, self.scanner)
-        acquisition = Sinograms(geometry=geometry, counts=found.counts, scale=scale, norm=live or norm, singles=singles)
-        return Counted(acquisition, found, float((norm.crystal.sum() / live.crystal.sum()) ** 2) if live else None)
+    def counted(self, frame: Frame, geometry: Geometry, draws: Sequence[Draw | None]) -> Iterator[Counted]:
+        norm, parts = self.detection, [self.positions(frame)]
+        for found in histograms(self.scanner, self.words, parts, self.span_ms[1], geometry.window, draws):
+            assert found.counts is not None
+            live, singles = self.live_norm(frame, found), norm.fit_singles(found.fan_sums, self.scanner)
+            scan = Sinograms(geometry=geometry, counts=found.counts, scale=1.0, norm=live or norm, singles=singles)
+            yield Counted(scan, found, float((norm.crystal.sum() / live.crystal.sum()) ** 2) if live else None)
 
     def live_norm(self, frame: Frame, found: Tally) -> Norm | None:
         """The norm with the frame's dead time, if both are known."""
@@ -121,6 +123,8 @@ class Petlink(Listmode):
         """Position of the first word at or after a time, by bisection."""
         if time_ms <= self.span_ms[0]:
             return 0
+        if time_ms >= self.span_ms[1]:  # a later tag is damage, which counting must meet
+            return len(self.words)
         low, high, found = 0, len(self.words), len(self.words)
         while low < high:
             tag = self._next_tag(middle := (low + high) // 2)

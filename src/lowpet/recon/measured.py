@@ -1,7 +1,7 @@
 """From a measured scan's listmode data to counts and their model."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from lowpet.physics.acquisition import Acquisition
 from lowpet.physics.attenuation import MuMap
 from lowpet.physics.calibration import counts_per_activity, decay_correction, suv_per_bq_per_ml
 from lowpet.physics.geometry import Geometry
-from lowpet.physics.listmode import Frame, Listmode
+from lowpet.physics.listmode import Counted, Frame, Listmode
 from lowpet.physics.norm import Norm
 from lowpet.physics.scanner import MMR_VOXEL_MM
 from lowpet.recon.extent import find_extent
@@ -105,11 +105,18 @@ class MeasuredScan:
         `follow` is shown the counts without attenuation, and returns the transform that takes the patient from
         where the first mu-map has them to where they are in this frame. The other maps are hardware, and stay.
         """
+        frame = frame or self.listmode.frame()
+        return self._corrected(next(self.listmode.counted(frame, self.geometry, [draw])), frame, draw, follow)
+
+    def samples(self, frame: Frame, draws: Sequence[Draw | None]) -> Iterator[Acquisition]:
+        """`acquire` for each draw. An mMR file is read once for them all."""
+        for counted, draw in zip(self.listmode.counted(frame, self.geometry, draws), draws, strict=True):
+            yield self._corrected(counted, frame, draw, None)
+
+    def _corrected(self, counted: Counted, frame: Frame, draw: Draw | None, follow: Follow | None) -> Acquisition:
         listmode, geometry = self.listmode, self.geometry
-        frame = frame or listmode.frame()
         fraction, bq_s_per_count = 1.0 if draw is None else draw.fraction, listmode.detection.bq_s_per_count
         scale = fraction * counts_per_activity(listmode.tracer, frame, bq_s_per_count) / self.calibration
-        counted = listmode.counted(frame, geometry, scale, draw)
         found, dead_time = counted.tally, counted.dead_time_factor
 
         facts = self._facts(frame) | {
@@ -123,7 +130,7 @@ class MeasuredScan:
             "RandomRate": [found.delayeds / (fraction * frame.duration_s)],
         }
         facts |= motion_facts(centre_of_mass_trace(found.moments, geometry.to_ras), warn=follow is None)
-        acquisition, mu = replace(counted.acquisition, facts=facts), self.mu
+        acquisition, mu = replace(counted.acquisition, scale=scale, facts=facts), self.mu
         if follow is not None:
             movement = follow(acquisition)
             mu = _summed([part.moved(movement) for part in self.mu_maps[:1]] + self.mu_maps[1:], listmode)

@@ -12,6 +12,7 @@ from lowpet.errors import InputError, about
 from lowpet.io import bids
 from lowpet.io.heads import HEADS, is_address
 from lowpet.methods import methods_of
+from lowpet.methods._denoiser import MOST_PARAMETERS
 from lowpet.methods._reconstruction import Reconstruction
 from lowpet.study.config import parse_config, sized
 from lowpet.study.entries import NOISE_FREE, STANDARD, VARIED, method_entries
@@ -22,6 +23,7 @@ from lowpet.study.scans import Scan, read_scans
 
 CONFIG_FILE, SCANS_FILE = Path("config/config.yaml"), Path("config/scans.tsv")
 _HEAD_BORE_MM = 160
+_MADE = "mr", "regions"  # for each measured scan
 
 
 class _Loader(yaml.SafeLoader):
@@ -137,6 +139,20 @@ def _design_problems(plan: Plan, listed: list[Scan]) -> Iterator[str]:
             yield f"config: measured.realign_to: is {measured.realign_to}, but {name} has {len(scan.frames)} frames"
 
 
+def _overwrite_problems(plan: Plan) -> Iterator[str]:
+    """The files that a run replaces must be its own."""
+    derivative, config = Path(plan.results, "bids"), plan.config
+    given = [path for scan in plan.scans.values() for path in (scan.listmode, scan.norm, scan.mr, *scan.mu)]
+    given += [config.bids, config.scans, config.heads, *(entry.model for entry in plan.denoisers.values())]
+    made = {Path(plan.shared, "subjects", name, f"{file}.nii.gz").resolve() for name in plan.scans for file in _MADE}
+    for path in filter(None, given):
+        place = Path(path).expanduser().resolve()
+        if place in made or (plan.derivative and place.is_relative_to(derivative.resolve())):
+            yield f"config: results: a run would overwrite the input {path}; choose another folder"
+    if plan.derivative and not bids.is_replaceable(derivative):
+        yield f"config: results: a run would replace {derivative}, which lowpet did not make; move one of the two"
+
+
 def _anatomy_problems(plan: Plan) -> Iterator[str]:
     phantoms, source = plan.config.phantoms, plan.config.heads
     if phantoms.scanner and phantoms.scanner.radius_mm < _HEAD_BORE_MM:
@@ -178,6 +194,8 @@ def _entry_problems(plan: Plan) -> Iterator[str]:
         if entry.uncertainty and not plan.methods[label].has_uncertainty:
             yield f"{where}: uncertainty: {entry.spec['method']} gives none; keepnet does"
         method, teachers = plan.methods[label], plan.teachers("train", False) if plan.learns(label) else []
+        if method.uses_counts == "always" and (size := method.parameter_count() or 0) > MOST_PARAMETERS:
+            yield f"{where}: has {size:,} parameters, and the limit is {MOST_PARAMETERS:,}; make it smaller"
         if method.uses_counts != "never" and entry.trained_at in (NOISE_FREE, VARIED):
             yield f"{where}: trained_at: {method.name} learns from counts, and the level {entry.trained_at} has none"
         if method.rebinned and (listed := [name for name in teachers if "sinograms" not in plan.offers(name)]):
@@ -223,6 +241,7 @@ def check_study(values: dict[str, Any], typed: dict[str, Any] | None = None) -> 
     )
     if settled:  # otherwise these could be mere consequences
         problems += [*_design_problems(plan, listed), *_anatomy_problems(plan), *_entry_problems(plan)]
+        problems += _overwrite_problems(plan)
     if problems:
         raise InputError("\n  ".join([f"the study has {len(problems)} problem{'s' * (len(problems) > 1)}:", *problems]))
     return plan

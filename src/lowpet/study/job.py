@@ -1,5 +1,6 @@
 """What every rule's script does round its one library call."""
 
+import hashlib
 import json
 import logging
 import os
@@ -52,6 +53,11 @@ def job(snakemake: Any) -> Iterator[SimpleNamespace]:
             sys.exit(1)
         peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
         log.info("done in %.1f s on %d threads, with %.0f MB", time.monotonic() - began, snakemake.threads, peak_mb)
+
+
+def job_seed(study_seed: int, *job: object) -> int:
+    """The same for a job whatever else the study holds, and whenever the job runs."""
+    return int.from_bytes(hashlib.sha256(repr((study_seed, *map(str, job))).encode()).digest()[:4])
 
 
 def job_device(snakemake: Any) -> Device:

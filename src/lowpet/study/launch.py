@@ -11,7 +11,7 @@ from lowpet.atomic import atomic
 from lowpet.device import choose_device
 from lowpet.study.check import CONFIG_FILE, check_study, read_config
 from lowpet.study.config import merged
-from lowpet.study.plan import Plan
+from lowpet.study.plan import MOST_IN_BATCH, Batch, Plan
 
 PLAN_VARIABLE = "LOWPET_PLAN"
 
@@ -20,6 +20,21 @@ def _has_gpus(on_cluster: bool) -> bool:
     if on_cluster and shutil.which("sinfo"):
         return "gpu" in subprocess.run(["sinfo", "--noheader", "--format=%G"], capture_output=True, text=True).stdout
     return shutil.which("nvidia-smi") is not None
+
+
+def _batches(plan: Plan) -> list[Batch]:
+    """Realisations that exist are never in a job with ones that do not, or adding one would remake the others."""
+    found: dict[tuple[str, tuple[int, ...]], list[str]] = {}
+    for subject in (name for name, scan in plan.scans.items() if not scan.pairs):
+        for level in plan.sampled_levels(subject):
+            by_state: dict[bool, list[int]] = {}
+            for number in plan.realisations(subject, level):
+                path = Path(plan.counts_file.format(subject=subject, level=level, realisation=number))
+                by_state.setdefault(path.exists(), []).append(number)
+            for numbers in by_state.values():
+                for begin in range(0, len(numbers), MOST_IN_BATCH):
+                    found.setdefault((level, tuple(numbers[begin : begin + MOST_IN_BATCH])), []).append(subject)
+    return [Batch(*key, subjects) for key, subjects in found.items() if len(key[1]) > 1]
 
 
 def plan_for_run(
@@ -34,7 +49,7 @@ def plan_for_run(
     for path in config_files:
         read_config(Path(path))  # for its checks
     plan = check_study(merged({} if config_files else read_config(CONFIG_FILE), overrides), typed)
-    plan.local_cores, on_cluster = local_cores, local_cores is None
+    plan.batches, plan.local_cores, on_cluster = _batches(plan), local_cores, local_cores is None
     if plan.config.device == "cuda" and not on_cluster:
         choose_device("cuda")
     plan.gpus = plan.config.device == "cuda" or (plan.config.device == "auto" and _has_gpus(on_cluster))

@@ -1,6 +1,5 @@
 """Which images a study makes, and what each is made from. Nothing here reads a file."""
 
-import hashlib
 import math
 from functools import cached_property
 from pathlib import Path
@@ -15,11 +14,13 @@ from lowpet.methods._reconstruction import Reconstruction
 from lowpet.simulate import FULL_COUNTS
 from lowpet.study.config import Config
 from lowpet.study.entries import HALVES, NOISE_FREE, STANDARD, VARIED, Entry
+from lowpet.study.job import job_seed
 from lowpet.study.quantities import Level
 from lowpet.study.scans import Scan
 
 # Levels that are not samples. Each has one realisation.
 FULL, FRAMES, REALIGNED, REFERENCE = "full", "frames", "realigned", "reference"
+MOST_IN_BATCH = 10
 NO_MR = ".no-mr"  # ends the name of a model that is trained with its MR channels zeroed
 _UNSHOWN = {"scans", "bids", "results", "shared", "heads", "sizes", "defaults"}
 _SERVES = math.sqrt(10)  # a model serves scans with up to this factor more or fewer counts than it learned from
@@ -43,6 +44,14 @@ class ModelName(NamedTuple):
     variant: str
 
 
+class Batch(NamedTuple):
+    """Realisations that one job draws from each of these scans."""
+
+    level: str
+    realisations: tuple[int, ...]
+    subjects: list[str]
+
+
 class Plan(BaseModel):
     """A checked study. It is frozen as JSON for cluster jobs, so that later edits cannot reach them."""
 
@@ -51,12 +60,24 @@ class Plan(BaseModel):
     denoisers: dict[str, Entry]
     scans: dict[str, MeasuredSubject]
     model_fingerprints: dict[str, str] = {}
+    batches: list[Batch] = []
     local_cores: int | None = None
     gpus: bool = False  # whether jobs ask for one
 
     def seed(self, *job: object) -> int:
-        """The same for a job whatever else the study holds, and whenever the job runs."""
-        return int.from_bytes(hashlib.sha256(repr((self.config.seed, *map(str, job))).encode()).digest()[:4])
+        return job_seed(self.config.seed, *job)
+
+    @property
+    def results(self) -> str:
+        return self.config.results.rstrip("/")
+
+    @property
+    def shared(self) -> str:
+        return (self.config.shared or self.results).rstrip("/")
+
+    @property
+    def counts_file(self) -> str:
+        return self.shared + "/counts/{subject}/{level}/{realisation}.counts"
 
     @cached_property
     def methods(self) -> dict[str, Denoiser]:
@@ -137,13 +158,13 @@ class Plan(BaseModel):
             return sum(scan.frame_prompts) / (len(scan.frames) if level == FRAMES else 1)
         return scan.prompts if level in (FULL, REFERENCE) else Level.parse(level).counts(scan.prompts)
 
-    def draw(self, subject: str, level: str, realisation: int) -> dict[str, Any] | None:
+    def draw(self, subject: str, level: str) -> dict[str, Any] | None:
         """How a scan's events are sampled. Held-out events come from one end of the pool and samples from the other."""
         measured = self.config.measured
         held_out = measured.held_out_share if measured.reference == "held-out" else 0.0
         if level == FULL:
             return None
-        common = {"pool_seed": self.seed("pool", subject), "seed": self.seed("draw", subject, level, realisation)}
+        common = {"pool_seed": self.seed("pool", subject), "study_seed": self.config.seed}
         if level == REFERENCE:
             return common | {"level": f"{100 * held_out}%", "pool": [0.0, held_out], "replace": False}
         return common | {"level": level, "pool": [held_out, 1.0], "replace": measured.draw == "bootstrap"}

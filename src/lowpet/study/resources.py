@@ -15,6 +15,7 @@ from lowpet.study.plan import FRAMES, Plan
 _HEAD_MM = 260.0
 _START_MB, _START_S = 600, 180  # an interpreter with torch, and compiling kernels on a new node
 _MODEL_MB = 1500  # the largest network, with its maps of one tile
+_SAMPLE_MB = 100  # each further realisation of a pass
 _SLOW_CORE = 4  # allows for a core this many times slower than the one measured
 _THREADS = {
     "simulate": 2,
@@ -50,12 +51,13 @@ class Needs:
         networks = sum(self._plan.learns(label) and method.validates for label, method in self._plan.methods.items())
         return most if cores is None or (rule == "train" and networks < 2) else max(min(most, cores // 2), 1)
 
-    def of(self, rule: str) -> dict[str, Callable[..., int]]:
+    def of(self, rule: str, samples: int = 1) -> dict[str, Callable[..., int]]:
         def mem_mb(wildcards: Any, threads: int, attempt: int) -> int:
-            return math.ceil((_START_MB + 1.2 * self._use(rule, wildcards, threads)[0]) * attempt)
+            used_mb = self._use(rule, wildcards, threads)[0] + _SAMPLE_MB * (samples - 1)
+            return math.ceil((_START_MB + 1.2 * used_mb) * attempt)
 
         def runtime(wildcards: Any, threads: int, attempt: int) -> int:
-            seconds = _START_S + _SLOW_CORE * self._use(rule, wildcards, threads)[1] / threads**0.8
+            seconds = _START_S + _SLOW_CORE * samples * self._use(rule, wildcards, threads)[1] / threads**0.8
             return math.ceil(seconds / 60) * 2 ** (attempt - 1)
 
         def gpu(wildcards: Any) -> int:
