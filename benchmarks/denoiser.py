@@ -1,4 +1,4 @@
-"""The shipped denoiser on scans unlike those that it learned from, and what it costs.
+"""The shipped denoiser on scans unlike those that it learned from.
 
     denoiser.py FOLDER
 
@@ -9,9 +9,7 @@ LOWPET_TEST_DATA must be set.
 
 import os
 import shutil
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import nibabel as nib
@@ -19,7 +17,6 @@ import numpy as np
 import pandas as pd
 from nilearn import datasets
 from scipy import ndimage
-from timing import seconds
 
 from lowpet.denoising import denoise_with_uncertainty
 from lowpet.device import CPU
@@ -27,7 +24,6 @@ from lowpet.evaluate.metrics import Scorer, region_masks
 from lowpet.image.gaussian import smooth
 from lowpet.image.registration import register
 from lowpet.image.resample import resample_like
-from lowpet.image.volume import Volume
 from lowpet.io.images import read_image, write_image
 from lowpet.io.scans import open_scan
 from lowpet.methods.em import Osem
@@ -36,7 +32,7 @@ from lowpet.simulate.draw import Draw
 
 from helpers import save  # isort: skip
 
-DATA, FOLDER = Path(os.environ["LOWPET_TEST_DATA"]), Path(sys.argv[1])
+DATA, FOLDER = Path(os.environ["LOWPET_TEST_DATA"]), Path(sys.argv[1]).resolve()
 FOLDER.mkdir(parents=True, exist_ok=True)
 shutil.copyfile(DATA.parent / "tools/photon_mc.py", FOLDER / "photon_mc.py")  # numba writes beside it
 sys.path.append(str(FOLDER))
@@ -124,28 +120,17 @@ def scores(home, counts):
         )
 
 
-def cost(name, *arguments):
-    command = [Path(sys.executable).with_name("lowpet"), "denoise", *arguments, "-o", FOLDER / "out.nii.gz"]
-    peaks = []
-    taken = seconds(lambda: peaks.append(os.wait4(subprocess.Popen(command).pid, 0)[2].ru_maxrss / 1e6), 3, time.time)
-    print(f"{name}: {taken:.1f} s, {peaks[-1]:.2f} GB")
-
-
 HEADS = {"head-15": segmented_head, "template": template_head}
-for name, make in HEADS.items():
+
+
+def scanned(name):
     if not (FOLDER / name / "truth.json").exists():
         shutil.rmtree(FOLDER / name, ignore_errors=True)
-        simulate(FOLDER / name, *make())
-print("brain, hot and cold are the NRMSE over that of the best Gaussian for the region")
-print(pd.DataFrame(row for name in HEADS for n in (30e6, 3e6) for row in scores(FOLDER / name, n)).round(3).to_string())
+        simulate(FOLDER / name, *HEADS[name]())
+    return FOLDER / name
 
-home = FOLDER / "head-15"
-pet = read_image(small := home / "pet-30000000.nii.gz")
-margins = [(n, 344 - size - n) for size in pet.shape[:2] for n in [(344 - size) // 2]]
-shift = np.eye(4)
-shift[:2, 3] = [-low for low, _ in margins]
-write_image(Volume(np.pad(pet.data, [*margins, (0, 0)]), pet.affine @ shift), large := home / "pet-344.nii.gz")
-cost("a head", small)
-cost("a head, with a 1 mm T1", small, "--mr", home / "t1.nii.gz")
-cost("a head, with a T1 to register", small, "--mr", home / "t1.nii.gz", "--register")
-cost("344x344x127, with a T1 to register", large, "--mr", home / "t1.nii.gz", "--register")
+
+if __name__ == "__main__":
+    table = pd.DataFrame(row for name in HEADS for counts in (30e6, 3e6) for row in scores(scanned(name), counts))
+    print("brain, hot and cold are the NRMSE over that of the best Gaussian for the region")
+    print(table.round(3).to_string())

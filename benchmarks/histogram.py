@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from timing import seconds
+from timing import row, seconds
 
 from lowpet import MMR
 from lowpet.io.scans import read_listmode
@@ -23,7 +23,7 @@ FOR_STIR = {
     "!type of data": "PET",
     "PET data type": "Emission",
     "data format": "CoincidenceList",
-    "image duration (sec)": 100,
+    "image duration (sec)": 300,
     "%total listmode word counts": 0,
     "%maximum ring difference": 60,
     "%number of projections": 344,
@@ -68,7 +68,7 @@ with tempfile.TemporaryDirectory() as name:
     (folder / "scan.l.hdr").write_bytes(header_bytes(LISTMODE_KEYS | FOR_STIR))
     for file, text in {"template.hs": TEMPLATE, "template.s": "", "stir.par": SETTINGS}.items():
         (folder / file).write_text(text)
-    for millions in (10, 100):
+    for millions in (3, 30, 300):
         with (folder / "scan.l").open("wb") as file:
             for second in range(millions):
                 events = rng.integers(4084 * 252 * 344, size=10**6) + PROMPT * (rng.random(10**6) < 0.8)
@@ -79,7 +79,4 @@ with tempfile.TemporaryDirectory() as name:
         command = [Path(os.environ["LOWPET_STIR_BIN"]) / "lm_to_projdata", "stir.par"]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
         theirs = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-        print(
-            f"{millions} M events: {millions / ours:.0f} M per CPU second; STIR {millions / theirs:.1f} M: "
-            f"{theirs / ours:.0f}x; peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
-        )
+        row("Histogram, CPU seconds", f"{millions} M events", ours, "STIR", theirs)

@@ -1,6 +1,5 @@
 """The event projector beside libparallelproj, and the PETSIRD decoder beside the petsird package."""
 
-import resource
 import tempfile
 import time
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import peers
 import petsird
-from timing import HEAD_GRID, seconds
+from timing import HEAD_GRID, row, seconds
 
 from lowpet import Volume
 from lowpet.io.petsird.writer import write_petsird
@@ -18,7 +17,7 @@ from lowpet.physics.scanner import plain_cylinder
 from lowpet.simulate.events import EventSimulator
 from lowpet.simulate.phantom import on_scanner_grid
 
-EVENTS, EVERY = 10_000_000, 10  # the peer is timed on one stretch of events in EVERY
+EVENTS, PEERS_EVENTS, STRETCH = 10_000_000, 500_000, 25_000  # the peer is timed on stretches from all over the list
 SCANNER = plain_cylinder(335.0, 64, 4.0625, 504, timing_ps=400)
 rng = np.random.default_rng(0)
 
@@ -29,20 +28,23 @@ def simulator(counts):
     return EventSimulator(*on_scanner_grid(head.with_data(8000 * head.data), None, SCANNER), counts, SCANNER)
 
 
-def projection(scan, timed):
-    events, detectors = scan.events[:EVENTS] if timed else scan.events[:EVENTS].untimed(), scan.norm
-    shuffled = events[rng.permutation(len(events))]
-    ordering = seconds(lambda: shuffled[detectors.order(shuffled)], 1)
+def projection(scan, count, timed):
+    """More events than the scan has are its own, drawn again. Their ordering is not timed: both get it."""
+    events, detectors = scan.events[rng.integers(len(scan.events), size=count, dtype=np.int32)], scan.norm
+    events = (events if timed else events.untimed())[detectors.order(events)]
     projector = EventProjector(detectors.pairs.crystals_mm, HEAD_GRID, events, detectors.timing)
     image, data = (
         np.pad(rng.random(np.subtract(HEAD_GRID.shape, 2), np.float32), 1),
         rng.random((len(events), 1, 1), np.float32),
     )
+    began = time.perf_counter()
     forward, back = projector.forward(image), projector.adjoint(data)
+    ours = time.perf_counter() - began
     adjoint = abs(np.vdot(forward.astype(float), data) / np.vdot(back.astype(float), image) - 1)
-    ours = seconds(lambda: projector.forward(image), 2), seconds(lambda: projector.adjoint(data), 2)
+    if count <= EVENTS:
+        ours = seconds(lambda: projector.forward(image), 2) + seconds(lambda: projector.adjoint(data), 2)
 
-    chosen = np.flatnonzero(np.arange(len(events)) // 50_000 % EVERY == 0)  # so the peer has our order too
+    chosen = np.flatnonzero(np.arange(len(events)) // STRETCH % (count // PEERS_EVENTS) == 0)
     some, (_, width_mm, fwhm_mm, _) = events[chosen], detectors.timing.bins[1]
     ends = np.ascontiguousarray(detectors.pairs.crystals_mm[np.stack(some.columns[:2])])
     tof = (
@@ -50,18 +52,16 @@ def projection(scan, timed):
     )
     values = peers.parallelproj_forward(ends, HEAD_GRID, image, tof)
     theirs = [
-        len(events) / len(some) * seconds(work, 1)
+        len(events) / len(some) * seconds(work, 0)
         for work in (
             lambda: peers.parallelproj_forward(ends, HEAD_GRID, image, tof),
             lambda: peers.parallelproj_adjoint(ends, HEAD_GRID, data[chosen], tof),
         )
     ]
     difference = np.abs(forward.ravel()[chosen] - values) / values.max()
-    print(
-        f"{len(events):,} events, {'400 ps' if timed else 'no time of flight'}: forward {ours[0]:.2f} s, "
-        f"back {ours[1]:.2f} s, ordering {ordering:.2f} s; libparallelproj {theirs[0]:.1f} s, {theirs[1]:.1f} s: "
-        f"{sum(theirs) / sum(ours):.1f}x; adjoint {adjoint:.0e}; 99 % within {np.quantile(difference, 0.99):.0e}"
-    )
+    note = f"Adjoint within {adjoint:.0e}; 99 % equal within {np.quantile(difference, 0.99):.0e}"
+    stage = "Listmode forward and back" + ", 400 ps" * timed
+    row(stage, f"{count / 1e6:g} M events", ours, "libparallelproj", sum(theirs), note)
 
 
 def decoding(path):
@@ -69,7 +69,6 @@ def decoding(path):
     stream = scan.stream
     events = sum(chunk.events for chunk in stream.chunks)
     ours = seconds(lambda: [len(stream.read(n)) for n in range(len(stream.chunks))], 3, time.process_time) / events
-    counting = seconds(lambda: scan.tally(scan.frame()), 1, time.process_time) / events
     with petsird.BinaryPETSIRDReader(str(path), skip_completed_check=True) as reader:
         _, count = reader.read_header(), 0
         began = time.process_time()
@@ -77,19 +76,14 @@ def decoding(path):
             if (count := count + len(block.value.prompt_events[0][0]) + len(block.value.delayed_events[0][0])) > 1e6:
                 break
         theirs = (time.process_time() - began) / count
-    print(
-        f"{events:,} events: {1e9 * ours:.1f} ns each, {1e9 * counting:.1f} ns with counting; "
-        f"the package {1e9 * theirs:.0f} ns: {theirs / ours:.0f}x. "
-        f"Opening takes {seconds(lambda: read_listmode(path), 1):.2f} s"
-    )
+    row("PETSIRD decoding, CPU seconds", f"{events / 1e6:.2g} M events", ours * events, "petsird", theirs * events)
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        write_petsird(*simulator(EVENTS).recording(0), Path(folder, "scan.petsird"))
+with tempfile.TemporaryDirectory() as folder:
+    for prompts in (EVENTS / 10, EVENTS):
+        write_petsird(*simulator(prompts).recording(0), Path(folder, "scan.petsird"))
         decoding(Path(folder, "scan.petsird"))
-    scan = simulator(1.25 * EVENTS).realisation(0)
-    scan = type(scan)(**vars(scan) | {"events": scan.events[np.sort(rng.permutation(len(scan.events))[:EVENTS])]})
-    projection(scan, False)
-    projection(scan, True)
-    print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
+whole = simulator(1.25 * EVENTS).realisation(0)
+for with_time in (False, True):
+    for size in (EVENTS // 10, EVENTS, 10 * EVENTS):
+        projection(whole, size, with_time)

@@ -1,4 +1,4 @@
-"""libparallelproj, called through ctypes. LOWPET_PARALLELPROJ names its libparallelproj_c.so."""
+"""libparallelproj, whose libparallelproj_c.so LOWPET_PARALLELPROJ names, and SimpleITK."""
 
 import ctypes
 import os
@@ -40,3 +40,31 @@ def parallelproj_adjoint(ends, grid, values, tof=None):
     image = np.zeros(grid.shape, np.float32)
     _joseph("joseph3d_back", ends, grid, image, np.ascontiguousarray(values).ravel(), tof)
     return image
+
+
+def mattes(moving, fixed):
+    """SimpleITK's multi-resolution Mattes registration; returns moving world to fixed world."""
+    import SimpleITK as sitk  # the tests use this file without it
+
+    images = [sitk.GetImageFromArray(volume.data.T) for volume in (fixed, moving)]
+    for image, volume in zip(images, (fixed, moving), strict=True):
+        image.SetSpacing(volume.voxel_mm.tolist())
+        image.SetOrigin(volume.affine[:3, 3].tolist())
+        image.SetDirection((volume.affine[:3, :3] / volume.voxel_mm).ravel().tolist())
+    method = sitk.ImageRegistrationMethod()
+    method.SetMetricAsMattesMutualInformation(50)
+    method.SetMetricSamplingStrategy(method.RANDOM)
+    method.SetMetricSamplingPercentage(0.1, 1)
+    method.SetInterpolator(sitk.sitkLinear)
+    method.SetOptimizerAsRegularStepGradientDescent(2.0, 0.01, 200, gradientMagnitudeTolerance=1e-8)
+    method.SetOptimizerScalesFromPhysicalShift()
+    method.SetShrinkFactorsPerLevel([4, 2, 1])
+    method.SetSmoothingSigmasPerLevel([4, 3, 2])
+    moments = sitk.CenteredTransformInitializerFilter.MOMENTS
+    method.SetInitialTransform(
+        transform := sitk.CenteredTransformInitializer(*images, sitk.Euler3DTransform(), moments)
+    )
+    method.Execute(*images)
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = np.reshape(transform.GetMatrix(), (3, 3)), transform.TransformPoint((0.0, 0.0, 0.0))
+    return np.linalg.inv(matrix)

@@ -1,4 +1,4 @@
-"""Quantification, registration and whole commands, on scans made by tracking photons.
+"""Quantification and registration, on scans made by tracking photons.
 
     photon_scans.py FOLDER
 
@@ -8,17 +8,15 @@ The scans take half an hour to simulate and are kept in FOLDER. LOWPET_TEST_DATA
 import json
 import os
 import shutil
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
-import SimpleITK as sitk
+from peers import mattes
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
-from timing import seconds
 
 from lowpet.device import CPU
 from lowpet.image.gaussian import blur
@@ -116,32 +114,6 @@ def quantify(name, **options):
     print(line, flush=True)
 
 
-def mattes(moving, fixed):
-    """SimpleITK's multi-resolution Mattes registration; returns moving world to fixed world."""
-    images = [sitk.GetImageFromArray(volume.data.T) for volume in (fixed, moving)]
-    for image, volume in zip(images, (fixed, moving), strict=True):
-        image.SetSpacing(volume.voxel_mm.tolist())
-        image.SetOrigin(volume.affine[:3, 3].tolist())
-        image.SetDirection((volume.affine[:3, :3] / volume.voxel_mm).ravel().tolist())
-    method = sitk.ImageRegistrationMethod()
-    method.SetMetricAsMattesMutualInformation(50)
-    method.SetMetricSamplingStrategy(method.RANDOM)
-    method.SetMetricSamplingPercentage(0.1, 1)
-    method.SetInterpolator(sitk.sitkLinear)
-    method.SetOptimizerAsRegularStepGradientDescent(2.0, 0.01, 200, gradientMagnitudeTolerance=1e-8)
-    method.SetOptimizerScalesFromPhysicalShift()
-    method.SetShrinkFactorsPerLevel([4, 2, 1])
-    method.SetSmoothingSigmasPerLevel([4, 3, 2])
-    moments = sitk.CenteredTransformInitializerFilter.MOMENTS
-    method.SetInitialTransform(
-        transform := sitk.CenteredTransformInitializer(*images, sitk.Euler3DTransform(), moments)
-    )
-    method.Execute(*images)
-    matrix = np.eye(4)
-    matrix[:3, :3], matrix[:3, 3] = np.reshape(transform.GetMatrix(), (3, 3)), transform.TransformPoint((0.0, 0.0, 0.0))
-    return np.linalg.inv(matrix)
-
-
 def registration(name, counts):
     """From five starts, each 30 mm and 15 degrees away."""
     prompts = json.loads((FOLDER / name / "truth.json").read_text())["prompts"]
@@ -162,33 +134,9 @@ def registration(name, counts):
         )
 
 
-def commands(name):
-    home, peaks = FOLDER / name, []
-    stop_s = 36 * 30e6 / json.loads((home / "truth.json").read_text())["prompts"]
-
-    def call(line):
-        process = subprocess.Popen(
-            [Path(sys.executable).with_name("lowpet"), *line.split()], cwd=home, stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        peaks.append(usage.ru_maxrss / 1e6)
-
-    for line in (
-        "--help",
-        "info scan.l.hdr",
-        f"recon scan.l.hdr --norm norm.n.hdr --mu mu.nii.gz --stop {stop_s:.1f} -o pet.nii.gz",
-        "register t1.nii.gz --to pet.nii.gz -o mr.nii.gz",
-        "denoise pet.nii.gz -o out.nii.gz",
-        "denoise pet.nii.gz --mr t1.nii.gz --register -o out.nii.gz",
-    ):
-        print(f"lowpet {line}: {seconds(lambda line=line: call(line), 3):.2f} s, {peaks[-1]:.2f} GB", flush=True)
-
-
 for each in [*CYLINDERS, "head", "head12"]:
     if not (FOLDER / each / "truth.json").exists():
         make_cylinder(each) if each in CYLINDERS else make_head(each, each[4:] or "02")
-commands("head12")
 for each in [*CYLINDERS, "head", "head12"]:
     quantify(each)
 quantify("c30long", iterations=7)

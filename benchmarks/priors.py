@@ -1,9 +1,7 @@
 """An iteration of MAP-EM and of kernel EM beside one of OSEM, on a simulated head of 30 M counts."""
 
-import time
-
 import numpy as np
-from timing import seconds
+from timing import row, seconds
 
 from lowpet.device import CPU
 from lowpet.image.masks import standardised
@@ -31,14 +29,10 @@ def kernel():
     return Kernel(Neighbours.alike(guide, problem.body, 30, 2, 1, 1.0, itself=True))
 
 
-print(f"{problem.body.sum():,} voxels have neighbours")
-for name, build, run in (
-    ("Bowsher", bowsher, lambda prior, subsets: map_em(*given, prior, 0.01, 100, subsets)),
-    ("kernel EM", kernel, lambda prior, subsets: kernel_em(*given, prior, 100, subsets)),
+for name, prior, run in (
+    ("Bowsher", bowsher(), lambda prior, subsets: map_em(*given, prior, 0.01, 100, subsets)),
+    ("Kernel EM", kernel(), lambda prior, subsets: kernel_em(*given, prior, 100, subsets)),
 ):
-    build()
-    began, prior = time.perf_counter(), build()
-    print(f"{name}: the weights take {time.perf_counter() - began:.2f} s")
     for subsets in (7, 14):
         plain, ours = (seconds(each.__next__) for each in (osem(*given, 100, subsets), run(prior, subsets)))
-        print(f"  {subsets} subsets: {ours:.3f} s an iteration, and OSEM {plain:.3f} s: {ours / plain:.2f}x")
+        row(f"{name} iteration, {subsets} subsets", "30 M counts", ours, "Our OSEM", plain, f"{ours / plain:.2f} times")
