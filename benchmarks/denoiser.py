@@ -15,6 +15,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pandas as pd
+import timing  # noqa: F401  # it puts the tests' helpers on the path
 from nilearn import datasets
 from scipy import ndimage
 

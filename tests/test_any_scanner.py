@@ -261,6 +261,7 @@ def test_a_study_takes_petsird_scans_and_a_described_scanner(cylinder, tmp_path)
     assert table.recovery_percent["a", "plain"] == pytest.approx(100, abs=6) and "histo" not in table.index.levels[1]
     errors = table.nrmse_percent["phantom-test-1"]
     assert max(errors["gaussian"], errors["mapem-quadratic"]) < min(errors["plain"], 60)
+    assert table.recovery_percent["a", "mapem-quadratic"] == pytest.approx(100, abs=6)  # however few its updates
     assert [path.parts[-4] for path in (tmp_path / "results/images").rglob("histo.nii.gz")] == ["phantom-test-1"]
     assert "300 ps time of flight" in (tmp_path / "results/report.html").read_text()
 

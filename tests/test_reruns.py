@@ -27,17 +27,17 @@ class Study:
         }
         self.row = measure(folder, SCAN, head, 0, decays=8e5) | {"frames": "0-2"}
 
-    def rerun(self, **options):
+    def rerun(self, report=False, **options):
         configure(self.folder, **deepcopy(self.config))
         list_scans(self.folder, self.row)
-        self.ran = jobs_run(self.folder, **options)
+        self.ran = jobs_run(self.folder, *(() if report else ("--omit-from", "report")), **options)
         return self.ran - {"save_settings", "report"}
 
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory, head):
     made = Study(tmp_path_factory.mktemp("reruns") / "a study", head)
-    made.rerun()
+    made.rerun(report=True)
     return made
 
 
@@ -52,7 +52,7 @@ def test_the_results_are_there_and_a_second_run_does_nothing(study):
 def test_the_nlm_width(study):
     study.config["methods"]["nlm"]["width"] = 5
     denoised = {f"denoise/{level}/1/nlm" for level in (TEST, f"{SCAN}/full", f"{SCAN}/frames")}
-    assert study.rerun() == {"tune/300k/nlm", *denoised, f"figure/{SCAN}/full", *SCORING}
+    assert study.rerun(report=True) == {"tune/300k/nlm", *denoised, f"figure/{SCAN}/full", *SCORING}
     assert "report" in study.ran
 
 

@@ -141,6 +141,12 @@ def test_a_run_that_would_replace_the_users_files_is_refused():
         check_study({"results": "."})
 
 
+@pytest.mark.parametrize("values", [{"results": "a{b}"}, {"shared": "<i>"}, {"heads": "{"}])
+def test_a_path_that_snakemake_would_expand_is_refused(values):
+    with pytest.raises(InputError, match="for a placeholder"):
+        check_study({"phantoms": {"test": 1}} | values)
+
+
 def test_a_network_past_the_limit_is_refused():
     with pytest.raises(InputError, match="parameters, and the limit is"):
         check_study({"phantoms": {"test": 1}, "methods": {"automap": {"pixels": 1024}}})

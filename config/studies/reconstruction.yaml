@@ -101,7 +101,7 @@ sizes:
   # Every network at its published size. It needs a GPU, and about 100 GB of memory for the 3D scans.
   published:
     results: results/published/reconstruction
-    shared: results/published/shared-osem
+    shared: results/published/shared-thinned
     phantoms: { realisations: 4 }
     methods:
       micronet: { steps: 20000 }

@@ -22,6 +22,6 @@ rule derivative:
     log:
         LOG + "derivative.log",
     params:
-        settings=settings("derivative", title=PLAN.config.title, images=DERIVED),
+        settings=lambda w: settings("derivative", title=PLAN.config.title, images=DERIVED),
     script:
         "../scripts/derivative.py"

@@ -1,14 +1,13 @@
 # Measured scans: counts and corrections, frames, the MR and the brain.
-
-
-def scan_files(w):
-    scan = PLAN.scans[w.subject]
-    return {"listmode": scan.listmode, "norm": scan.norm or [], "mu": scan.mu}
+# Users' files are settings with a fingerprint, and not inputs: Snakemake would read {x} and <x> in their names.
 
 
 def scan_settings(script, w, **values):
     scan, measured = PLAN.scans[w.subject], PLAN.config.measured
     options = {
+        "listmode": scan.listmode,
+        "norm": scan.norm,
+        "mu": scan.mu,
         "weight_kg": scan.weight_kg,
         "orientation": scan.orientation,
         "voxel_mm": measured.voxel_mm,
@@ -24,8 +23,6 @@ def histogram_settings(w):
 
 
 rule histogram:
-    input:
-        unpack(scan_files),
     output:
         COUNTS,
     log:
@@ -48,8 +45,6 @@ for index, batch in enumerate(PLAN.batches, 1):
     rule:
         name:
             f"histograms_{index}"
-        input:
-            unpack(scan_files),
         output:
             expand(COUNTS, realisation=batch.realisations, allow_missing=True),
         log:
@@ -69,8 +64,6 @@ for index, batch in enumerate(PLAN.batches, 1):
 
 
 rule frames:
-    input:
-        unpack(scan_files),
     output:
         **with_sidecar(IMAGE),
     log:
@@ -113,7 +106,6 @@ rule sum_frames:
 
 rule register:
     input:
-        mr=lambda w: PLAN.scans[w.subject].mr,
         pet=lambda w: image(w.subject, REALIGNED if REALIGNED in PLAN.whole_levels(w.subject) else FULL, 1, "plain"),
     output:
         **with_sidecar(SUBJECT + "mr"),
@@ -126,7 +118,10 @@ rule register:
         **NEEDS.of("register"),
     params:
         settings=lambda w: settings(
-            "register", files=PLAN.scans[w.subject].mr_fingerprint, align=PLAN.config.measured.register_mr
+            "register",
+            mr=PLAN.scans[w.subject].mr,
+            files=PLAN.scans[w.subject].mr_fingerprint,
+            align=PLAN.config.measured.register_mr,
         ),
     script:
         "../scripts/register.py"

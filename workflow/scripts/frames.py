@@ -10,8 +10,8 @@ from lowpet.recon.frames import reconstruct_frames
 from lowpet.study.job import job, job_device
 
 with job(snakemake) as settings:
-    files, method, device = snakemake.input, make_method(Reconstruction, settings.method), job_device(snakemake)
-    scan = open_scan(files.listmode, files.norm, files.mu, **settings.options)
+    method, device = make_method(Reconstruction, settings.method), job_device(snakemake)
+    scan = open_scan(**settings.options)
     frames = [scan.listmode.frame(*window) for window in settings.frames_s]
     series = reconstruct_frames(scan, frames, lambda each: method.run(each, device)[0], settings.realign_to)
     write_image(series, Path(snakemake.output.image))

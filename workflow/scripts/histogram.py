@@ -9,8 +9,7 @@ from lowpet.study.job import job, job_seed
 from lowpet.study.quantities import Level
 
 with job(snakemake) as settings:
-    files = snakemake.input
-    scan = open_scan(files.listmode, files.norm, files.mu, **settings.options)
+    scan = open_scan(**settings.options)
     frame, paths = scan.listmode.frame(*settings.window_s), list(map(Path, snakemake.output))
 
     def draw(realisation: str) -> Draw | None:

@@ -10,7 +10,7 @@ from lowpet.io.outputs import write_figure
 from lowpet.study.job import job
 
 with job(snakemake) as settings:
-    mr, pet = read_image(Path(snakemake.input.mr)), read_image(Path(snakemake.input.pet))
+    mr, pet = read_image(Path(settings.mr)), read_image(Path(snakemake.input.pet))
     placed = registered(mr, pet) if settings.align else resample_like(mr, pet)
     write_figure(overlay(placed, pet), Path(snakemake.output.overlay))
     write_image(placed, Path(snakemake.output.image))

@@ -28,14 +28,14 @@ class MapemQuadratic(Regularised):
     def solver(self, problem: Problem) -> Callable[[float], Tensor]:
         from lowpet.recon.em import last
         from lowpet.recon.neighbours import Neighbours
-        from lowpet.recon.priors import map_em, symmetric
+        from lowpet.recon.priors import map_em, smooth_start, symmetric
 
         guide = problem.body if problem.mr is None or self.mr == "unused" else problem.mr
         neighbours, unit = Neighbours.alike(guide, problem.body, getattr(self, "neighbours", 26)), Neighbours.FULL
         if self.mr != "unused" and not getattr(self, "asymmetric", False):
             neighbours, unit = symmetric(neighbours), 2 * unit
-        given = problem.model, problem.counts, neighbours
-        return lambda beta: last(map_em(*given, beta / unit, self.iterations, self.subsets))
+        given, start = (problem.model, problem.counts, neighbours), smooth_start(problem.model, problem.counts)
+        return lambda beta: last(map_em(*given, beta / unit, self.iterations, self.subsets, start))
 
 
 class MapemBowsher(MapemQuadratic):

@@ -42,13 +42,14 @@ def osem(
     subsets: int = 1,
     fewest: float = FEWEST_COUNTS_PER_SUBSET,
     update: Callable[[AcquisitionModel, Tensor, Tensor], Tensor] = em_update,
+    start: Tensor | None = None,
 ) -> Iterator[Tensor]:
     """Yields the image after each iteration of `subsets` updates; with one subset this is MLEM.
 
     Too few counts are split into fewer subsets (`usable_subsets`), with the same number of updates.
     """
     parts = model.subsets(usable_subsets(subsets, float(counts.sum(DATA_AXES).min()), fewest))
-    image = uniform_start(model, parts, counts)
+    image = uniform_start(model, parts, counts) if start is None else start
     for _ in progress(range(iterations), "EM"):
         for number in range(subsets):
             part = parts[number % len(parts)]

@@ -10,7 +10,8 @@ from numba import njit, prange
 from torch import Tensor
 
 from lowpet.physics.model import AcquisitionModel
-from lowpet.recon.em import em_update, osem
+from lowpet.physics.psf import spread
+from lowpet.recon.em import em_update, last, osem
 from lowpet.recon.neighbours import Neighbours
 from lowpet.simd import WIDTH
 
@@ -44,8 +45,20 @@ def symmetric(neighbours: Neighbours) -> Neighbours:
     return replace(neighbours, weights=neighbours.weights + neighbours.transposed().weights)
 
 
+def smooth_start(model: AcquisitionModel, counts: Tensor) -> Tensor:
+    """A strong prior makes MAP-EM's steps small, so that from a uniform image it falls far short of the activity."""
+    projector = model.projector
+    return spread(last(osem(model, counts, 1, 14)), 8.0, projector.grid.voxel_mm, projector.device) * model.support
+
+
 def map_em(
-    model: AcquisitionModel, counts: Tensor, neighbours: Neighbours, beta: float, iterations: int, subsets: int
+    model: AcquisitionModel,
+    counts: Tensor,
+    neighbours: Neighbours,
+    beta: float,
+    iterations: int,
+    subsets: int,
+    start: Tensor | None = None,
 ) -> Iterator[Tensor]:
     """With symmetric weights w (in bytes) and one subset, every iteration raises
     log-likelihood - beta / 8 * sum over j and l of w[j, l] * (x[j] - x[l])^2."""
@@ -64,7 +77,7 @@ def map_em(
         )
         return torch.from_numpy(em).to(image.device)
 
-    return osem(model, counts, iterations, subsets, update=update)
+    return osem(model, counts, iterations, subsets, update=update, start=start)
 
 
 @njit(cache=True, fastmath=True, parallel=True)

@@ -1,5 +1,6 @@
 """Checking a study's config, table and input files, and reporting every problem at once."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -139,11 +140,15 @@ def _design_problems(plan: Plan, listed: list[Scan]) -> Iterator[str]:
             yield f"config: measured.realign_to: is {measured.realign_to}, but {name} has {len(scan.frames)} frames"
 
 
-def _overwrite_problems(plan: Plan) -> Iterator[str]:
-    """The files that a run replaces must be its own."""
+def _path_problems(plan: Plan) -> Iterator[str]:
+    """The files that a run replaces must be its own, and their names must stay text."""
     derivative, config = Path(plan.results, "bids"), plan.config
     given = [path for scan in plan.scans.values() for path in (scan.listmode, scan.norm, scan.mr, *scan.mu)]
     given += [config.bids, config.scans, config.heads, *(entry.model for entry in plan.denoisers.values())]
+    read_by_snakemake = [config.results, config.shared, config.heads, *(e.model for e in plan.denoisers.values())]
+    for path in filter(None, read_by_snakemake):
+        if found := re.search(r"[{}]|<\w+>", path):
+            yield f"config: Snakemake takes {found[0]!r} in {path} for a placeholder; rename that, or use a link to it"
     made = {Path(plan.shared, "subjects", name, f"{file}.nii.gz").resolve() for name in plan.scans for file in _MADE}
     for path in filter(None, given):
         place = Path(path).expanduser().resolve()
@@ -241,7 +246,7 @@ def check_study(values: dict[str, Any], typed: dict[str, Any] | None = None) -> 
     )
     if settled:  # otherwise these could be mere consequences
         problems += [*_design_problems(plan, listed), *_anatomy_problems(plan), *_entry_problems(plan)]
-        problems += _overwrite_problems(plan)
+        problems += _path_problems(plan)
     if problems:
         raise InputError("\n  ".join([f"the study has {len(problems)} problem{'s' * (len(problems) > 1)}:", *problems]))
     return plan

@@ -107,11 +107,11 @@ class Config(Section):
     seed: int = 0
     """Every job's seed follows from this and the job's name."""
     device: DeviceName = "auto"
-    results: str = Field("results", pattern=r"^[^{}]+$")
+    results: str = Field("results", min_length=1)
     """The folder for everything that a run makes."""
-    shared: str | None = Field(None, pattern=r"^[^{}]+$")
+    shared: str | None = Field(None, min_length=1)
     """A folder for subjects, counts and reconstructions, which several studies can use; by default 'results'."""
-    heads: str | None = Field(None, pattern=r"^[^{}]+$")
+    heads: str | None = Field(None, min_length=1)
     """A folder that holds the files of phantoms.anatomy, or a mirror's address. By default they are downloaded."""
     images: Literal["all", "examples"] = "all"
     """'examples' saves denoised images and iterates of the first test phantom and scan only. All are scored."""
