@@ -1,6 +1,8 @@
 """The package's shape."""
 
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,6 +30,15 @@ def test_imports_point_one_way_and_never_to_snakemake(layer):
     found = {(path.relative_to(PACKAGE).as_posix(), name) for path in files for name in imports(path)}
     assert files
     assert {pair for pair in found if any(f"{pair[1]}.".startswith(f"{name}.") for name in later)} <= EXCEPTIONS
+
+
+@pytest.mark.parametrize(
+    ("module", "slow"),
+    [("cli", {"numpy", "pydantic"}), ("study.launch", {"torch", "numba"}), ("io.scans", {"torch"})],
+)
+def test_what_must_start_quickly_leaves_the_slow_libraries_out(module, slow):
+    command = [sys.executable, "-c", f"import sys, lowpet.{module}; print(*sys.modules)"]
+    assert not slow & set(subprocess.check_output(command, text=True).split())
 
 
 def test_the_citation_is_of_this_version():

@@ -8,10 +8,12 @@ import click
 from lowpet import __version__
 from lowpet.cli import images, raw, scans, study
 from lowpet.errors import InputError
+from lowpet.startup import spare_the_collector
 
 
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
+        spare_the_collector()
         logging.basicConfig(format="Warning: %(message)s")
         try:
             return super().invoke(context)

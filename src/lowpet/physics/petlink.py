@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from lowpet.errors import InputError
-from lowpet.physics.acquisition import Sinograms
 from lowpet.physics.geometry import Geometry
 from lowpet.physics.histogram import CHUNK_WORDS, TIME_BITS, TIME_KIND, Words, histograms
 from lowpet.physics.listmode import SURVEY_EVENTS, Counted, Draw, Frame, Listmode, Tally, Tracer
@@ -82,6 +81,8 @@ class Petlink(Listmode):
         return next(histograms(self.scanner, self.words, parts, self.span_ms[1]))
 
     def counted(self, frame: Frame, geometry: Geometry, draws: Sequence[Draw | None]) -> Iterator[Counted]:
+        from lowpet.physics.acquisition import Sinograms  # it brings torch, which counting does without
+
         norm, parts = self.detection, [self.positions(frame)]
         for found in histograms(self.scanner, self.words, parts, self.span_ms[1], geometry.window, draws):
             assert found.counts is not None

@@ -16,6 +16,7 @@ from typing import Any
 
 from lowpet.device import CPU, Device, choose_device
 from lowpet.errors import InputError
+from lowpet.startup import spare_the_collector
 
 log = logging.getLogger("lowpet")
 
@@ -23,6 +24,7 @@ log = logging.getLogger("lowpet")
 @contextmanager
 def job(snakemake: Any) -> Iterator[SimpleNamespace]:
     """Yields the job's settings. Output goes to the rule's log; a failure's cause goes to the terminal too."""
+    spare_the_collector()
     # Snakemake sets OMP_NUM_THREADS and its like, but numba reads only a variable of its own.
     if numba := sys.modules.get("numba"):
         numba.set_num_threads(min(snakemake.threads, numba.config.NUMBA_NUM_THREADS))

@@ -1,0 +1,10 @@
+"""For processes that run one command or one job."""
+
+import atexit
+import gc
+
+
+def spare_the_collector() -> None:
+    """Spares half a second of searching the objects of torch and numba for cycles, as they load and at exit."""
+    gc.set_threshold(5_000, 20, 1_000)
+    atexit.register(gc.freeze)
