@@ -115,7 +115,8 @@ def scores(home, counts):
         yield (
             {"scan": home.name, "M": pet.facts["Prompts"][0] / 1e6, "with": name, "gaussian": best.round(1)}
             | dict(zip(("brain", "hot", "cold"), rows.nrmse_percent / best, strict=True))
-            | {"activity": rows.recovery_percent[0] / 100, "large": rows.recovery_large_percent[1] / 100}
+            | {"activity": rows.activity_percent[0] / 100, "ungrown": rows.recovery_percent[0] / 100}
+            | {"large": rows.recovery_large_percent[1] / 100}
             | {"coverage": held[regions > 0].mean(), "in lesions": held[regions > 1].mean()}
             | {"fallback": image.facts["Denoising"]["fallback"][0]}
         )

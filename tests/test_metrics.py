@@ -21,6 +21,7 @@ def test_bias_deviation_and_recovery_of_known_errors(gain, spread):
     table = Scorer(TRUTH, REGIONS)([TRUTH.data * (gain + sign * spread) for sign in (1, -1)], [TRUTH.data] * 2)
     assert list(table.region) == ["brain", "hot lesions"]
     for row in table.itertuples():
+        assert row.activity_percent == pytest.approx(100 * gain, abs=0.01)
         found = row.bias_percent, row.std_percent, row.nrmse_percent, row.recovery_percent, row.consistency_percent
         assert found == pytest.approx(
             100 * np.array([abs(gain - 1), spread, np.hypot(gain - 1, spread), gain, np.hypot(gain - 1, spread)]),
@@ -35,6 +36,7 @@ def test_regions_reach_two_voxels_beyond_their_masks():
         image[12 + distance, 11, 11] += 1
         errors.append(Scorer(TRUTH, REGIONS)([image]).set_index("region").loc["hot lesions"])
     assert errors[0].nrmse_percent > 0 == errors[1].nrmse_percent and errors[0].recovery_percent == 100
+    assert errors[0].activity_percent > 100 == errors[1].activity_percent
 
 
 def test_ssim_is_scikit_images():

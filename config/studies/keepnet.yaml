@@ -11,13 +11,13 @@ phantoms:
   anatomy: synthseg
   train: 9
   test: 10
-  varied: 18
+  varied: 27
   counts: [3M, 30M, 300M]
   realisations: 2
 
 defaults: { levels: [3M, 30M] }
 methods:
-  new: { method: keepnet, weights: new, trained_at: varied, steps: 14000 }
+  new: { method: keepnet, weights: new, trained_at: varied, steps: 34000 }
   gaussian: { subjects: 1 }
   nlm: { subjects: 1, width: 7 }
   smoothing: { method: gaussian, fwhm_mm: [2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8] } # for each region's best width

@@ -41,8 +41,8 @@ def ssim_map(image: np.ndarray, reference: Volume, span: float) -> np.ndarray:
 class Scorer:
     """Scores images against one reference. NRMSE^2 = bias^2 + std^2, so the variance is not corrected for few.
 
-    Errors are taken over each region grown by two voxels. Recovery is the mean in the ungrown region over the
-    reference's. Consistency is the NRMSE between output and input when both are under the scanner's blur.
+    Errors and activity are taken over each region grown by two voxels. Recovery is the mean in the ungrown region
+    over the reference's. Consistency is the NRMSE between output and input when both are under the scanner's blur.
     """
 
     def __init__(self, reference: Volume, regions: np.ndarray) -> None:
@@ -86,6 +86,7 @@ class Scorer:
                     "nrmse_percent": 100 * np.sqrt(error_squared),
                     "mssim": similarity[grown].mean() / count,
                     "recovery_percent": 100 * (1 + errors[mask].mean() / count / truth[mask].mean()),
+                    "activity_percent": 100 * (1 + errors[grown].sum() / count / truth[grown].sum()),
                     "consistency_percent": 100 * np.sqrt(changes[grown].sum() / seen[grown].sum()) if inputs else None,
                 }
                 | (self._hot(images) if self._hot and name == "hot lesions" else dict.fromkeys(LESION_SCORES))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lowpet.device import CPU, Device
-from lowpet.image.gaussian import blur
+from lowpet.image.gaussian import blur, smooth
 from lowpet.image.masks import bounding_box, bulk_level
 from lowpet.image.nlm import guided_means
 from lowpet.image.volume import Volume
@@ -36,8 +36,20 @@ class Prepared:
         channels = np.zeros((len(In), *core.shape), np.float32)
         channels[: In.MR] = _pet_channels(pet.data[box] / np.float32(level), pet.voxel_mm)
         if mr is not None:
-            channels[In.MR : In.GUIDED] = _mr_channels(mr.data[box], core, pet.voxel_mm)
+            channels[In.MR], channels[In.HAS_MR] = _mr_channel(mr.data[box], core), 1
+            channels[In.MR_CONTRAST] = mr_contrast(channels[In.MR], pet.voxel_mm)
         return cls(box, channels, core, level, float(np.exp(np.median(channels[In.NOISE][core]))), litres)
+
+
+def mr_contrast(mr: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:
+    """MR_CONTRAST from the channel MR: its standard score among its surroundings."""
+    mean, square = smooth(np.stack([mr, mr * mr]), 16.0, voxel_mm)
+    return np.asarray((mr - mean) / np.sqrt(np.maximum(square - mean**2, 0) + 0.008))
+
+
+def mr_value(relative: np.ndarray) -> np.ndarray:
+    """The channel MR, from an intensity over the median of the core."""
+    return 2 * np.minimum(relative, np.float32(4)) - np.float32(1.5)
 
 
 def guide(channels: np.ndarray, device: Device = CPU) -> np.ndarray:
@@ -49,16 +61,13 @@ def guide(channels: np.ndarray, device: Device = CPU) -> np.ndarray:
 
 def _pet_channels(pet: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:
     """From PET over its level. The noise is the log of the local roughness, as it would be at an uptake of 1."""
-    smooth = blur(pet, 5.0, voxel_mm)
-    roughness, uptake = blur(np.stack([(pet - smooth) ** 2, np.abs(smooth)]), 25.0, voxel_mm)
+    soft = blur(pet, 5.0, voxel_mm)
+    roughness, uptake = blur(np.stack([(pet - soft) ** 2, np.abs(soft)]), 25.0, voxel_mm)
     noise = 0.5 * np.log((roughness + 1e-5) / (uptake + 0.01))
-    return np.stack([pet, np.sqrt(pet.clip(min=0)), smooth, blur(smooth, 11.0, voxel_mm), noise])
+    return np.stack([pet, np.sqrt(pet.clip(min=0)), soft, blur(soft, 11.0, voxel_mm), noise])
 
 
-def _mr_channels(mr: np.ndarray, core: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:
-    """The MR over its median in the core, and its contrast with its surroundings."""
+def _mr_channel(mr: np.ndarray, core: np.ndarray) -> np.ndarray:
     mr = mr - min(float(mr.min()), 0.0)
     values = mr[core & (mr > 0)]
-    mr = np.minimum(mr / (np.median(values) if values.size else np.float32(1)), np.float32(4))
-    mean, square = blur(np.stack([mr, mr * mr]), 16.0, voxel_mm)
-    return np.stack([2 * mr - 1.5, (mr - mean) / np.sqrt(np.maximum(square - mean**2, 0) + 0.002), np.ones_like(mr)])
+    return mr_value(mr / (np.median(values) if values.size else np.float32(1)))

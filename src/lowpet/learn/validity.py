@@ -1,10 +1,11 @@
-"""Which images the shipped denoiser knows, and what is done with the others."""
+"""Which images the shipped denoiser knows, how far to trust it with those, and what is done with the others."""
 
 import numpy as np
 
-from lowpet.image.gaussian import smooth
+from lowpet.image.gaussian import blur, smooth
 from lowpet.image.volume import Volume
 from lowpet.learn.prepared import Prepared
+from lowpet.simulate import BLUR_MM
 
 _LITRES = 0.1, 8.0
 _LARGEST_VOXEL_MM = 6.0
@@ -23,6 +24,15 @@ def unfamiliar(ready: Prepared, source_voxel_mm: np.ndarray | None, noise: list[
     if ready.noise < noise[0] / _NOISE_MARGIN:
         return "the image is smoother than any that the network knows"
     return None
+
+
+def interval(own: np.ndarray, image: np.ndarray, pet: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:
+    """The half-width, from the network's own; all are over the level. The constants were set on the validation head.
+
+    The network is sure of a place where it has missed a lesion, but what its image leaves unexplained shows that.
+    """
+    unexplained = np.abs(blur(pet - blur(image, BLUR_MM, voxel_mm), 8.0, voxel_mm))
+    return np.asarray(0.8 * own + 2.2 * unexplained + 0.04, np.float32)
 
 
 def safe_smoothing(pet: Volume, noise: float) -> tuple[np.ndarray, np.ndarray, float]:

@@ -23,8 +23,7 @@ log = logging.getLogger(__name__)
 
 _RATES = {"fine-tuned": 1e-4, "new": 7e-4}
 _HALO = 16
-_INTERVAL_FLOOR = 0.05  # of the level; without it, the intervals of cold lesions are far too narrow
-_MOST_MISMATCH = 0.6  # about 5 mm
+_MOST_MISMATCH = 0.6  # 4 to 5 mm
 
 
 class Keepnet(OneInput, Trained):
@@ -103,7 +102,7 @@ class Keepnet(OneInput, Trained):
         from lowpet.learn.inference import predict
         from lowpet.learn.networks.keepnet import In, Out
         from lowpet.learn.prepared import Prepared, guide
-        from lowpet.learn.validity import safe_smoothing, unfamiliar
+        from lowpet.learn.validity import interval, safe_smoothing, unfamiliar
 
         pet = inputs.pets[0]
         ready = Prepared.of(pet, inputs.mr)
@@ -125,5 +124,6 @@ class Keepnet(OneInput, Trained):
         if self.conserve_mm:
             inner = conserved(inner * seen, ready.channels[In.PET], self.conserve_mm, pet.voxel_mm, floor=0.05)
         image[ready.box] = inner * seen * np.float32(ready.level)
-        half_width[ready.box] = (out[Out.HALF_WIDTH].numpy() + _INTERVAL_FLOOR) * seen * np.float32(ready.level)
+        spread = interval(out[Out.HALF_WIDTH].numpy(), inner, ready.channels[In.PET], pet.voxel_mm)
+        half_width[ready.box] = spread * seen * np.float32(ready.level)
         return Estimate(image, half_width, fallback, used_mr=inputs.mr is not None and not fallback)

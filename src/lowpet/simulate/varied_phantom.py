@@ -130,7 +130,7 @@ class VariedPhantom:
         rng, seen = self._rng, []
         high = float(np.quantile(uptake[self._brain > 0.9], 0.75))
         places = np.argwhere(self._brain > 0.5), np.argwhere(self._skin > 0.9)
-        for _ in range(rng.integers(20, 75)):
+        for _ in range(rng.integers(20, 70)):
             choices = places[int(rng.random() < 0.06 and len(places[1]) > 0)]
             centre = choices[rng.integers(len(choices))] + rng.uniform(-0.5, 0.5, 3)
             radius_mm = (rng.uniform(5, 16) if rng.random() < 0.85 else _log_uniform(rng, 3.5, 40)) / 2
@@ -139,13 +139,13 @@ class VariedPhantom:
             )
             if (regions[lesion.box][lesion.depth_mm > -3] > Region.BRAIN).any():
                 continue
-            kind = rng.choice([Region.HOT, Region.COLD, Region.MR_ONLY], p=[0.48, 0.2, 0.32])
+            kind = rng.choice([Region.HOT, Region.COLD, Region.MR_ONLY], p=[0.58, 0.24, 0.18])
             regions[lesion.box][lesion.inside] = kind
             if kind == Region.HOT:
                 lesion.paint(
                     uptake, high * (rng.uniform(1.2, 2.6) if rng.random() < 0.8 else _log_uniform(rng, 0.8, 10))
                 )
-                if radius_mm > 7 and rng.random() < 0.3:  # a necrotic core
+                if radius_mm > 9 and rng.random() < 0.3:  # a necrotic core
                     lesion.paint(uptake, high * rng.uniform(0, 0.5), rng.uniform(3, 6))
             elif kind == Region.COLD:
                 lesion.paint(uptake, rng.uniform(0, 0.5) * (uptake[lesion.box] if rng.random() < 0.5 else min(high, 1)))
