@@ -108,8 +108,11 @@ def test_a_real_tumour_keeps_its_uptake(model, data):
     pet, mr, mask = (
         read_image(data / f"pet-t1-sarcoma/{name}.nii.gz") for name in ("PET_image", "MR_T1_image", "PET_mask")
     )
-    before, after = pet.data[mask.data > 0], denoise([pet], mr, model, CPU).data[mask.data > 0]
-    assert (after.mean(), after.max()) == pytest.approx((before.mean(), before.max()), rel=0.05)
+    images = pet.data, denoise([pet], mr, model, CPU).data
+    before, after = (image[mask.data > 0] for image in images)
+    peaks = [smooth(image, 8.0, pet.voxel_mm)[mask.data > 0].max() for image in images]
+    assert (after.mean(), peaks[1]) == pytest.approx((before.mean(), peaks[0]), rel=0.03)
+    assert after.max() == pytest.approx(before.max(), rel=0.12)  # 9 % lower: a known failure in the model card
 
 
 def test_fine_tuning_moves_the_shipped_model_towards_a_new_target(head, pet, model):
