@@ -14,6 +14,7 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import timing  # noqa: F401  # it puts the tests' helpers on the path
 from peers import mattes
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
