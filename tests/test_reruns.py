@@ -127,12 +127,12 @@ def test_samples_do_not_depend_on_order_or_threads(study, tmp_path):
 
 
 def test_a_scans_realisations_come_from_one_pass_and_more_can_be_added(tmp_path, head):
-    def counted(realisations, folder=tmp_path):
+    def counted(realisations):
         measured = {"levels": "100k", "draw": "bootstrap", "realisations": realisations, "voxel_mm": 6}
-        configure(folder, methods={"gaussian": {"fwhm_mm": 5}}, measured=measured)
-        list_scans(folder, row)
+        configure(tmp_path, methods={"gaussian": {"fwhm_mm": 5}}, measured=measured)
+        list_scans(tmp_path, row)
         files = [f"results/counts/s1/100k/{n + 1}.counts" for n in range(realisations)]
-        return jobs_run(folder, *files), [(folder / file).read_bytes() for file in files]
+        return jobs_run(tmp_path, *files), [(tmp_path / file).read_bytes() for file in files]
 
     row = measure(tmp_path, SCAN, head, 0) | {"split": "test"}
     assert counted(1)[0] == {"histogram/s1/100k/1"}

@@ -11,15 +11,11 @@ from lowpet.study.quantities import Level
 with job(snakemake) as settings:
     scan = open_scan(**settings.options)
     frame, paths = scan.listmode.frame(*settings.window_s), list(map(Path, snakemake.output))
-
-    def draw(realisation: str) -> Draw | None:
-        if not (wanted := settings.draw):
-            return None
+    draws: list[Draw | None] = [None]
+    if wanted := settings.draw:
         fraction = Level.parse(wanted["level"]).fraction(scan.listmode.estimate_prompts(frame))
-        seed = job_seed(
-            wanted["study_seed"], "draw", snakemake.wildcards.subject, snakemake.wildcards.level, realisation
-        )
-        return Draw(fraction, seed, wanted["replace"], tuple(wanted["pool"]), wanted["pool_seed"])
-
-    for sample, path in zip(scan.samples(frame, [draw(path.stem) for path in paths]), paths, strict=True):
+        name = "draw", snakemake.wildcards.subject, snakemake.wildcards.level
+        seeds = (job_seed(wanted["study_seed"], *name, path.stem) for path in paths)
+        draws = [Draw(fraction, seed, wanted["replace"], tuple(wanted["pool"]), wanted["pool_seed"]) for seed in seeds]
+    for sample, path in zip(scan.samples(frame, draws), paths, strict=True):
         write_acquisition(sample, path)

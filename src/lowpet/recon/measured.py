@@ -105,13 +105,14 @@ class MeasuredScan:
         `follow` is shown the counts without attenuation, and returns the transform that takes the patient from
         where the first mu-map has them to where they are in this frame. The other maps are hardware, and stay.
         """
-        frame = frame or self.listmode.frame()
-        return self._corrected(next(self.listmode.counted(frame, self.geometry, [draw])), frame, draw, follow)
+        return next(self.samples(frame or self.listmode.frame(), [draw], follow))
 
-    def samples(self, frame: Frame, draws: Sequence[Draw | None]) -> Iterator[Acquisition]:
+    def samples(
+        self, frame: Frame, draws: Sequence[Draw | None], follow: Follow | None = None
+    ) -> Iterator[Acquisition]:
         """`acquire` for each draw. An mMR file is read once for them all."""
         for counted, draw in zip(self.listmode.counted(frame, self.geometry, draws), draws, strict=True):
-            yield self._corrected(counted, frame, draw, None)
+            yield self._corrected(counted, frame, draw, follow)
 
     def _corrected(self, counted: Counted, frame: Frame, draw: Draw | None, follow: Follow | None) -> Acquisition:
         listmode, geometry = self.listmode, self.geometry

@@ -143,10 +143,10 @@ def _design_problems(plan: Plan, listed: list[Scan]) -> Iterator[str]:
 def _path_problems(plan: Plan) -> Iterator[str]:
     """The files that a run replaces must be its own, and their names must stay text."""
     derivative, config = Path(plan.results, "bids"), plan.config
+    watched = [config.heads, *(entry.model for entry in plan.denoisers.values())]  # inputs of rules
     given = [path for scan in plan.scans.values() for path in (scan.listmode, scan.norm, scan.mr, *scan.mu)]
-    given += [config.bids, config.scans, config.heads, *(entry.model for entry in plan.denoisers.values())]
-    read_by_snakemake = [config.results, config.shared, config.heads, *(e.model for e in plan.denoisers.values())]
-    for path in filter(None, read_by_snakemake):
+    given += [config.bids, config.scans, *watched]
+    for path in filter(None, [config.results, config.shared, *watched]):
         if found := re.search(r"[{}]|<\w+>", path):
             yield f"config: Snakemake takes {found[0]!r} in {path} for a placeholder; rename that, or use a link to it"
     made = {Path(plan.shared, "subjects", name, f"{file}.nii.gz").resolve() for name in plan.scans for file in _MADE}
