@@ -29,7 +29,7 @@ def simulator(counts):
 
 
 def projection(scan, count, timed):
-    """More events than the scan has are its own, drawn again. Their ordering is not timed: both get it."""
+    """The events are drawn from the scan's, with replacement. Their ordering is not timed: both get it."""
     events, detectors = scan.events[rng.integers(len(scan.events), size=count, dtype=np.int32)], scan.norm
     events = (events if timed else events.untimed())[detectors.order(events)]
     projector = EventProjector(detectors.pairs.crystals_mm, HEAD_GRID, events, detectors.timing)
