@@ -1,5 +1,6 @@
-"""Files that version 0.1.0 wrote must open, and mean the same, in every later version. Do not remake them."""
+"""Files that a release wrote must open, and mean the same, in every later version. Do not remake them."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,12 @@ from lowpet.device import CPU
 from lowpet.io.acquisitions import read_acquisition
 from lowpet.io.images import read_image
 from lowpet.io.models import read_model
+from lowpet.io.outputs import read_table
 from lowpet.methods.em import Mlem
 from lowpet.study.check import check_study, read_config
 
 STORED = Path(__file__).with_name("format-1")
+RELEASE_2 = Path(__file__).with_name("release-0.2.0")
 
 
 def test_counts_and_images():
@@ -34,3 +37,34 @@ def test_config(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plan = check_study(read_config(STORED / "config.yaml"))
     assert plan.scored == ["phantom-test-1"] and plan.denoisers["micronet"].spec["steps"] == 600
+
+
+def test_counts_with_events_and_time_of_flight():
+    stored, scan = read_image(RELEASE_2 / "events.nii.gz"), read_acquisition(RELEASE_2 / "events.counts")
+    assert len(scan.events) == 10_578 and scan.norm.timing.resolution_ps == 200 and scan.mu and scan.scatter
+    image = Mlem(iterations=5).run(scan, CPU)[0]
+    assert image.same_grid(stored)
+    np.testing.assert_allclose(image.data, stored.data, atol=1e-4 * stored.data.max())
+
+
+def test_a_fine_tuned_keepnet():
+    """The weights that it started from give an image that is 12 % away."""
+    pet, mr, stored = (read_image(RELEASE_2 / f"{name}.nii.gz") for name in ("pet", "mr", "keepnet"))
+    model = read_model(RELEASE_2 / "keepnet.safetensors")
+    assert model.method.weights == "fine-tuned" and model.training["steps"] == 6 and len(model.subjects) == 10
+    assert np.abs(denoise([pet], mr, model, CPU).data - stored.data).mean() < 0.01 * stored.data.mean()
+
+
+def test_a_metrics_table():
+    table = read_table(RELEASE_2 / "metrics.csv").set_index(["method", "region"])
+    assert table.shape == (15, 27) and set(table.format) == {1}
+    assert table.nrmse_percent["plain", "brain"] == 41.018 and table.training_steps["tuned", "brain"] == 6
+
+
+def test_a_studys_config_gives_every_setting_that_it_gave(tmp_path, monkeypatch):
+    def holds(now, then):
+        return all(holds(now[key], value) for key, value in then.items()) if isinstance(then, dict) else now == then
+
+    monkeypatch.chdir(tmp_path)
+    plan = check_study(read_config(RELEASE_2 / "config.yaml"))
+    assert holds(json.loads(json.dumps(plan.resolved_config())), json.loads((RELEASE_2 / "settings.json").read_text()))
