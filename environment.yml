@@ -2,8 +2,9 @@ name: lowpet
 channels:
   - conda-forge
 dependencies:
-  - python=3.11
-  - pytorch-cpu>=2.6 # for a GPU: pytorch-gpu, pycuda and cuda-bindings
+  - python=3.15
+  - c-compiler # one of Snakemake's dependencies has no wheel
   - pip
   - pip:
-      - --editable .
+      - --constraint constraints.txt
+      - --editable . # torch too: conda-forge has none for this Python

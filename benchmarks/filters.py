@@ -26,7 +26,7 @@ def numpy_nlm(image, guide, omega, width):
     values, guides, inside = (np.pad(each, width // 2) for each in (image, guide, np.ones_like(image)))
     total, weights = np.zeros((2, *image.shape), np.float32)
     for corner in np.ndindex(width, width, width):
-        box = tuple(map(slice, corner, np.add(corner, image.shape)))
+        box = tuple(map(slice, corner, np.add(corner, image.shape), strict=True))
         weight = np.exp((guides[box] - guide) ** 2 * np.float32(-0.5 / omega**2)) * inside[box]
         total += weight * values[box]
         weights += weight

@@ -4,6 +4,7 @@ import ctypes
 import os
 
 import numpy as np
+lazy import SimpleITK as sitk
 
 
 def line_ends_mm(projector, views):
@@ -44,8 +45,6 @@ def parallelproj_adjoint(ends, grid, values, tof=None):
 
 def mattes(moving, fixed):
     """SimpleITK's multi-resolution Mattes registration; returns moving world to fixed world."""
-    import SimpleITK as sitk  # the tests use this file without it
-
     images = [sitk.GetImageFromArray(volume.data.T) for volume in (fixed, moving)]
     for image, volume in zip(images, (fixed, moving), strict=True):
         image.SetSpacing(volume.voxel_mm.tolist())

@@ -10,9 +10,10 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 import numpy as np
 import pytest
 import torch
-from emulator import emulated_pycuda
+from emulator import emulated_driver
 from hypothesis import settings
 
+from lowpet import cuda
 from lowpet.cuda import Cuda
 from lowpet.device import CPU, Device, choose_device
 from lowpet.simulate.anatomy import warped_mni152
@@ -58,7 +59,7 @@ def make_emulated(tmp_path_factory):
 
     def make(**options):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setitem(sys.modules, "pycuda", emulated_pycuda(tmp_path_factory.mktemp("kernels"), **options))
+            patch.setitem(vars(cuda), "driver", emulated_driver(tmp_path_factory.mktemp("kernels"), **options))
             return Device("cpu", Cuda(0), "emulated")
 
     return make

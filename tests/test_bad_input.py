@@ -62,7 +62,7 @@ def usable_or_refused(path):
         scan.tally(frame := scan.frame())
         factors = counts_per_activity(scan.tracer, frame, 2e7), suv_per_bq_per_ml(scan.tracer) or 1
         assert np.isfinite(scan.to_ras).all() and all(0 < factor < np.inf for factor in factors)
-    except (InputError, OSError):
+    except InputError, OSError:
         pass
 
 
@@ -85,7 +85,7 @@ def test_any_mu_map_or_norm_header(tmp_path, mu_keys, norm_keys):
         (path := write_norm(tmp_path)).write_bytes(header_bytes(keys))
         try:
             found = read(path)
-        except (InputError, OSError):
+        except InputError, OSError:
             continue
         assert all(np.isfinite(part).all() for part in vars(found).values() if isinstance(part, np.ndarray))
 

@@ -57,7 +57,7 @@ def test_a_fine_tuned_keepnet():
 
 def test_a_metrics_table():
     table = read_table(RELEASE_2 / "metrics.csv").set_index(["method", "region"])
-    assert table.shape == (15, 27) and set(table.format) == {1}
+    assert table.shape == (15, 26) and set(table.format) == {1}
     assert table.nrmse_percent["plain", "brain"] == 41.018 and table.training_steps["tuned", "brain"] == 6
 
 

@@ -1,24 +1,11 @@
 """lowpet: from PET listmode data to denoised, quantitative images."""
 
-from importlib import import_module
-from typing import Any
+lazy from lowpet.errors import InputError
+lazy from lowpet.image.volume import Volume
+lazy from lowpet.physics.grid import Grid
+lazy from lowpet.physics.model import AcquisitionModel
+lazy from lowpet.physics.projector import Projector
+lazy from lowpet.physics.scanner import MMR, Scanner
 
 __version__ = "0.2.0"
-
-# Loaded on first use, so that the command line and the workflow's rule files start without torch or numba.
-_HOMES = {
-    "MMR": "physics.scanner",
-    "Scanner": "physics.scanner",
-    "Grid": "physics.grid",
-    "Projector": "physics.projector",
-    "AcquisitionModel": "physics.model",
-    "Volume": "image.volume",
-    "InputError": "errors",
-}
-__all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'lowpet' has no attribute {name!r}")
-    return getattr(import_module(f"lowpet.{_HOMES[name]}"), name)
+__all__ = ["MMR", "AcquisitionModel", "Grid", "InputError", "Projector", "Scanner", "Volume"]

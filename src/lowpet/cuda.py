@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+lazy from cuda.bindings import nvrtc
+lazy from pycuda import driver
+lazy from torch import Tensor
 
 
 def compile_cuda(source: Path, capability: tuple[int, int]) -> bytes:
     """Machine code for cards of this compute capability. It needs neither a GPU nor nvcc."""
-    from cuda.bindings import nvrtc
-
     _, program = nvrtc.nvrtcCreateProgram(source.read_bytes(), source.name.encode(), 0, [], [])
     options = [b"--gpu-architecture=sm_%d%d" % capability]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
@@ -29,9 +29,7 @@ class Cuda:
     """One card, in the context and on the default stream that torch uses, so that both see the same memory."""
 
     def __init__(self, index: int) -> None:
-        from cuda.bindings import nvrtc  # noqa: F401  # a missing one should show now, not at the first launch
-        from pycuda import driver
-
+        nvrtc.nvrtcVersion()  # a missing library should show now, not at the first launch
         driver.init()
         card = driver.Device(index)
         context = card.retain_primary_context()

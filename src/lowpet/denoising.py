@@ -3,8 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,12 +12,8 @@ from lowpet.errors import InputError
 from lowpet.image.masks import foreground
 from lowpet.image.resample import resample_like, rescale
 from lowpet.image.volume import Volume
-from lowpet.methods._denoiser import Inputs, Model
+from lowpet.methods._denoiser import Counts, Inputs, Model
 
-if TYPE_CHECKING:
-    from lowpet.physics.acquisition import Acquisition
-
-Counts = Callable[[], "Acquisition"] | None
 log = logging.getLogger(__name__)
 
 _VOXEL_TOLERANCE = 0.1

@@ -3,12 +3,13 @@
 import logging
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+lazy import torch
 
 from lowpet.errors import InputError
-
-if TYPE_CHECKING:
-    from lowpet.cuda import Cuda
+lazy from lowpet.cuda import Cuda
+lazy from lowpet.physics.self_check import check_against_cpu
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ class Device:
     """Networks need only torch to use a GPU; projection and NLM need PyCUDA as well."""
 
     networks: str = "cpu"  # a torch device
-    cuda: "Cuda | None" = None
+    cuda: Cuda | None = None
     card: str = "cpu"
 
     @property
@@ -42,16 +43,11 @@ def choose_device(name: DeviceName) -> Device:
     """`auto` takes a GPU if torch finds one. That is the first of CUDA_VISIBLE_DEVICES, where it is set."""
     if name == "cpu":
         return CPU
-    import torch
-
     if not torch.cuda.is_available():
         if name == "cuda":
             cause = "no GPU is visible" if torch.version.cuda else "this build of torch has no CUDA"
             raise InputError(f"device: 'cuda' was asked for, but {cause}; choose 'auto' or 'cpu'")
         return CPU
-    from lowpet.cuda import Cuda
-    from lowpet.physics.self_check import check_against_cpu
-
     index = torch.cuda.current_device()
     torch.backends.cudnn.allow_tf32 = False  # its 10-bit products would put images 1e-3 away from the CPU's
     networks, card = f"cuda:{index}", f"cuda ({torch.cuda.get_device_name(index)})"

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
-if TYPE_CHECKING:
-    from pydantic import BaseModel, ValidationError
+lazy from pydantic import BaseModel, ValidationError
 
 
 class InputError(ValueError):
@@ -22,7 +21,7 @@ def about(subject: object) -> Iterator[None]:
         raise InputError(f"{subject}: {error}") from None
 
 
-def describe(error: "ValidationError", model: "type[BaseModel]") -> list[str]:
+def describe(error: ValidationError, model: type[BaseModel]) -> list[str]:
     """One line for each of pydantic's complaints: the key, the value found and the fix."""
     lines = []
     for problem in error.errors():

@@ -39,7 +39,7 @@ class Guided:
     def name(self) -> str:
         return self.model.method.name
 
-    def registered(self, scan: Acquisition, device: Device) -> "Guided":
+    def registered(self, scan: Acquisition, device: Device) -> Guided:
         assert self.mr is not None
         transform = register(self.mr, _FIRST.run(scan, device)[0]).moving_to_fixed
         return Guided(self.model, self.mr.moved(transform), {"MovingToFixedRAS": transform.tolist()})

@@ -1,12 +1,9 @@
 """Progress bars that appear only for long work, and only on a terminal."""
 
 from collections.abc import Iterable
-from typing import TypeVar
 
 from tqdm import tqdm
 
-Item = TypeVar("Item")
 
-
-def progress(items: Iterable[Item], label: str) -> Iterable[Item]:
+def progress[Item](items: Iterable[Item], label: str) -> Iterable[Item]:
     return tqdm(items, desc=label, disable=None, leave=False, delay=0.3)

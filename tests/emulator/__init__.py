@@ -34,8 +34,8 @@ def _kernel(name, folder, edit):
     return launch
 
 
-def emulated_pycuda(folder, edit=lambda text: text):
-    """What `import pycuda` should give. `edit` can put a fault into the source."""
+def emulated_driver(folder, edit=lambda text: text):
+    """`edit` can put a fault into the source."""
 
     def module_from_buffer(code):
         assert code.startswith(b"\x7fELF")
@@ -48,5 +48,4 @@ def emulated_pycuda(folder, edit=lambda text: text):
 
     context = SimpleNamespace(push=lambda: None, pop=lambda: None)
     card = SimpleNamespace(retain_primary_context=lambda: context, compute_capability=lambda: (9, 0))
-    driver = SimpleNamespace(init=lambda: None, Device=lambda index: card, module_from_buffer=module_from_buffer)
-    return SimpleNamespace(driver=driver)
+    return SimpleNamespace(init=lambda: None, Device=lambda index: card, module_from_buffer=module_from_buffer)

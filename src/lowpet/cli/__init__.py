@@ -1,4 +1,4 @@
-"""The command line. Each command imports what it needs, so that the others and --help start at once."""
+"""The command line. Its imports are lazy, so that each command loads only what it needs and --help nothing."""
 
 import logging
 from typing import Any

@@ -8,6 +8,13 @@ import click
 from lowpet.cli import options
 from lowpet.cli.options import FILE, guard, settings_in
 from lowpet.errors import InputError, about
+lazy from lowpet import denoising
+lazy from lowpet.device import choose_device
+lazy from lowpet.evaluate.figures import overlay
+lazy from lowpet.image import registration
+lazy from lowpet.io.dicom import write_derived_series
+lazy from lowpet.io.images import beside, read_image, write_image
+lazy from lowpet.io.outputs import write_figure
 
 
 @click.command()
@@ -16,15 +23,10 @@ from lowpet.errors import InputError, about
 @options.output
 def register(mr: Path, pet: Path, output: Path) -> None:
     """Align an MR image with a PET image, and write it on the PET's grid with an overlay picture."""
-    from lowpet.evaluate.figures import overlay
-    from lowpet.image.registration import registered
-    from lowpet.io.images import beside, read_image, write_image
-    from lowpet.io.outputs import write_figure
-
     guard(output, mr, pet)
     moving, fixed = read_image(mr), read_image(pet, series=True).mean_frame()
     with about(f"{mr} to {pet}"):
-        aligned = registered(moving, fixed)
+        aligned = registration.registered(moving, fixed)
     write_figure(overlay(aligned, fixed), beside(output, ".png"))
     write_image(aligned, output)
 
@@ -57,11 +59,6 @@ def denoise(
     output: Path,
 ) -> None:
     """Denoise a PET image or series. The result is on its grid and in its units."""
-    from lowpet import denoising
-    from lowpet.device import choose_device
-    from lowpet.image.registration import register
-    from lowpet.io.images import beside, read_image, write_image
-
     guard(output, pet, mr, psf_pet, model_file)
     if uncertainty:
         guard(uncertainty, pet, mr, psf_pet, model_file)
@@ -88,13 +85,11 @@ def denoise(
     guide, facts = read_image(mr) if mr else None, {}
     with about(pet):
         if guide and align:
-            transform = register(guide, pets[0].mean_frame()).moving_to_fixed
+            transform = registration.register(guide, pets[0].mean_frame()).moving_to_fixed
             guide, facts = guide.moved(transform), {"MovingToFixedRAS": transform.tolist()}
         given = pets, guide, model, choose_device(device if model.method.uses_gpu or device == "cuda" else "cpu")
         images = denoising.denoise_with_uncertainty(*given) if uncertainty else [denoising.denoise(*given)]
     for image, path in zip(images, filter(None, (output, uncertainty)), strict=True):
         write_image(image.with_facts(**facts), path)
     if dicom:
-        from lowpet.io.dicom import write_derived_series
-
         write_derived_series(images[0], pet, dicom, model.method.name)

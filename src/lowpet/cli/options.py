@@ -3,14 +3,16 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from lowpet.errors import InputError
-
-if TYPE_CHECKING:
-    from lowpet.methods._denoiser import Model
+lazy from lowpet.io.images import beside
+lazy from lowpet.io.interfile import Header
+lazy from lowpet.io.models import read_model
+lazy from lowpet.methods import make_method
+lazy from lowpet.methods._denoiser import Denoiser, Model
 
 FILE = click.Path(path_type=Path)
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
@@ -33,9 +35,6 @@ orientation = click.option(
 
 def guard(output: Path, *inputs: Path | None, image: bool = True) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input or its sidecar."""
-    from lowpet.io.images import beside
-    from lowpet.io.interfile import Header
-
     sidecar = beside(output, ".json").resolve() if image else output.resolve()
     files = list(filter(None, inputs))
     files += [header.data_file() for path in files if path.is_file() and (header := Header.read(path))]
@@ -54,12 +53,8 @@ def settings_in(texts: Iterable[str]) -> dict[str, int | str]:
     return {key: int(value) if value.isdecimal() else value for key, value in pairs}
 
 
-def chosen_model(name: str | None, model_file: Path | None, spec: dict[str, Any]) -> "Model":
+def chosen_model(name: str | None, model_file: Path | None, spec: dict[str, Any]) -> Model:
     """A stored model, or a method that needs none."""
-    from lowpet.io.models import read_model
-    from lowpet.methods import make_method
-    from lowpet.methods._denoiser import Denoiser
-
     if model_file is None:
         return make_method(Denoiser, {"method": name} | spec).untrained()
     stored = read_model(model_file)

@@ -7,6 +7,21 @@ import click
 from lowpet.cli import options
 from lowpet.cli.options import FILE, guard, settings_in
 from lowpet.errors import InputError, about
+lazy from lowpet.io.images import image_files, read_image
+lazy from lowpet.io.mumap import read_mu_map
+lazy from lowpet.io.petsird import is_petsird
+lazy from lowpet.io.petsird.writer import write_petsird
+lazy from lowpet.io.siemens import read_norm, read_petlink
+lazy from lowpet.io.wrappers import open_raw
+lazy from lowpet.physics.conversion import described, stretches
+lazy from lowpet.physics.orientation import scanner_to_ras
+lazy from lowpet.physics.scanner import MMR, plain_cylinder
+lazy from lowpet.simulate import FULL_COUNTS
+lazy from lowpet.simulate.events import EventSimulator
+lazy from lowpet.simulate.phantom import on_scanner_grid
+lazy from lowpet.study.check import read_config
+lazy from lowpet.study.config import parse_config, sized
+lazy from lowpet.study.quantities import Level
 
 _output = click.option("-o", "--output", type=FILE, required=True, help="The PETSIRD file to write.")
 
@@ -22,12 +37,6 @@ def convert(
     listmode: Path, norm: Path | None, start: float | None, stop: float | None, orientation: str | None, output: Path
 ) -> None:
     """Write a Biograph mMR scan as PETSIRD, without names or dates."""
-    from lowpet.io.petsird import is_petsird
-    from lowpet.io.petsird.writer import write_petsird
-    from lowpet.io.siemens import read_norm, read_petlink
-    from lowpet.io.wrappers import open_raw
-    from lowpet.physics.conversion import described, stretches
-
     if is_petsird(listmode):
         raise InputError(f"{listmode}: is PETSIRD already")
     raws = [open_raw(path) for path in (listmode, norm) if path]
@@ -58,18 +67,6 @@ def simulate(
     output: Path,
 ) -> None:
     """Simulate a scan of an F-18 image in Bq/mL, on the mMR or a plain cylinder, and write it as PETSIRD."""
-    from lowpet.io.images import image_files, read_image
-    from lowpet.io.mumap import read_mu_map
-    from lowpet.io.petsird.writer import write_petsird
-    from lowpet.physics.orientation import scanner_to_ras
-    from lowpet.physics.scanner import MMR, plain_cylinder
-    from lowpet.simulate import FULL_COUNTS
-    from lowpet.simulate.events import EventSimulator
-    from lowpet.simulate.phantom import on_scanner_grid
-    from lowpet.study.check import read_config
-    from lowpet.study.config import parse_config, sized
-    from lowpet.study.quantities import Level
-
     guard(output, configfile, *(file for path in (activity, mu) if path for file in image_files(path)), image=False)
     problems: list[str] = []
     typed = {"phantoms": {"scanner": settings_in(settings)}} if settings else {}

@@ -1,6 +1,7 @@
 """Commands that read listmode data."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,15 @@ import click
 from lowpet.cli import options
 from lowpet.cli.options import FILE, POSITIVE, guard, settings_in
 from lowpet.errors import InputError, about
+lazy from lowpet.device import choose_device
+lazy from lowpet.guided import Guided
+lazy from lowpet.io.images import beside, read_image, write_image
+lazy from lowpet.io.scans import open_scan, read_listmode
+lazy from lowpet.methods import make_method, methods_of
+lazy from lowpet.methods._reconstruction import Reconstruction
+lazy from lowpet.physics.calibration import in_suv
+lazy from lowpet.recon.frames import reconstruct_frames, summed
+lazy from lowpet.study.quantities import parse_frames
 
 
 @click.command()
@@ -19,10 +29,6 @@ from lowpet.errors import InputError, about
 @options.as_json
 def info(listmode: Path, start: float | None, stop: float | None, orientation: str | None, as_json: bool) -> None:
     """Count a listmode file's events and show what its header says."""
-    from dataclasses import asdict
-
-    from lowpet.io.scans import read_listmode
-
     scan = read_listmode(listmode, orientation=orientation)
     with about(listmode):
         frame = scan.frame(start, stop)
@@ -92,16 +98,6 @@ def recon(
     **spec: Any,
 ) -> None:
     """Reconstruct a listmode scan, with every correction that the inputs allow."""
-    from lowpet.device import choose_device
-    from lowpet.guided import Guided
-    from lowpet.io.images import beside, read_image, write_image
-    from lowpet.io.scans import open_scan
-    from lowpet.methods import make_method, methods_of
-    from lowpet.methods._reconstruction import Reconstruction
-    from lowpet.physics.calibration import in_suv
-    from lowpet.recon.frames import reconstruct_frames, summed
-    from lowpet.study.quantities import parse_frames
-
     if frames and (start is not None or stop is not None or keep):
         raise InputError("--frames cannot be combined with --start, --stop or --keep")
     if realign_to is not None and not frames:

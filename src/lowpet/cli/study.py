@@ -10,14 +10,16 @@ import click
 
 from lowpet.cli import options
 from lowpet.cli.options import FILE
+lazy from lowpet.methods import all_methods
+lazy from lowpet.shipped import ROOT
+lazy from lowpet.study.bundle import init_study
+lazy from lowpet.study.check import CONFIG_FILE, check_study, read_config
 
 
 @click.command()
 @click.argument("folder", type=FILE)
 def init(folder: Path) -> None:
     """Make a study folder with a commented config and an empty table of scans."""
-    from lowpet.study.bundle import init_study
-
     init_study(folder)
     click.echo(f"List your scans in {folder / 'config/scans.tsv'}, or run the demo as it is: 'lowpet run' in {folder}.")
 
@@ -26,8 +28,6 @@ def init(folder: Path) -> None:
 @click.argument("snakemake_options", nargs=-1, type=click.UNPROCESSED)
 def run(snakemake_options: tuple[str, ...]) -> None:
     """Run the study in this folder, on all cores unless told otherwise. Options go to Snakemake."""
-    from lowpet.shipped import ROOT
-
     placed = ("-c", "--cores", "-j", "--jobs", "--profile", "-e", "--executor")
     local = "SNAKEMAKE_PROFILE" not in os.environ and not any(option.startswith(placed) for option in snakemake_options)
     command = [
@@ -46,8 +46,6 @@ def run(snakemake_options: tuple[str, ...]) -> None:
 @click.option("--size", help="One of the config's sizes, in place of its own choice.")
 def check(configfile: Path | None, size: str | None) -> None:
     """List every problem of the study in this folder, before any computing."""
-    from lowpet.study.check import CONFIG_FILE, check_study, read_config
-
     plan = check_study(read_config(configfile or CONFIG_FILE), {"size": size} if size else {})
     click.echo("No problems found.")
     for name in [*plan.phantoms("test"), *plan.scans]:
@@ -62,8 +60,6 @@ def check(configfile: Path | None, size: str | None) -> None:
 @options.as_json
 def methods(as_json: bool) -> None:
     """List the reconstructions, filters and networks, with their settings."""
-    from lowpet.methods import all_methods
-
     defaults = [kind() for kind in all_methods().values()]
     rows: list[dict[str, Any]] = [
         {

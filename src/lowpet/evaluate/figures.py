@@ -30,7 +30,7 @@ class Cuts:
         self.top = float(np.quantile(pet.data[head], 0.99)) or 1.0
 
     @classmethod
-    def smoothed(cls, pet: Volume, regions: np.ndarray | None = None) -> "Cuts":
+    def smoothed(cls, pet: Volume, regions: np.ndarray | None = None) -> Cuts:
         """With a colour scale that noise does not stretch."""
         return cls(pet.with_data(smooth(pet.data, 6.0, pet.voxel_mm)), regions)
 

@@ -44,7 +44,7 @@ def grow(mask: np.ndarray, voxels: int) -> np.ndarray:
     reach = np.linalg.norm(np.indices([2 * voxels + 1] * mask.ndim) - voxels, axis=0) <= voxels
     padded, grown = np.pad(np.ascontiguousarray(mask), voxels), np.zeros(mask.shape, bool)
     for corner in np.argwhere(reach):  # many times quicker than SciPy's dilation
-        grown |= padded[*map(slice, corner, corner + mask.shape)]
+        grown |= padded[*map(slice, corner, corner + mask.shape, strict=True)]
     return grown
 
 

@@ -2,8 +2,10 @@
 
 import numpy as np
 from numba import njit, prange
+lazy import torch
 
 from lowpet.device import CPU, Device
+lazy from lowpet.image.cuda_nlm import filter_on_card
 
 _ONE = np.float32(1)
 
@@ -63,10 +65,6 @@ def guided_means(
     radius = np.broadcast_to(width, 3).astype(np.int64) // 2
     parts = [np.ascontiguousarray(array, np.float32) for array in (image, guide / (omega * 2**0.5))]
     if device.cuda:
-        import torch  # slow to import, and the CPU does without it
-
-        from lowpet.image.cuda_nlm import filter_on_card
-
         on_card = [torch.tensor(part, device=device.tensors) for part in parts]
         return filter_on_card(on_card[0], on_card[1], radius, device.cuda).cpu().numpy()
     margins = [(0, 0), (radius[1],) * 2, (radius[2],) * 2]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from nibabel import orientations
+lazy from nibabel import orientations
 
 MOST_VOXELS = 1 << 30  # in an image or a series
 
@@ -29,12 +29,12 @@ class Volume:
     def voxel_mm(self) -> np.ndarray:
         return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
 
-    def frames(self) -> Iterator["Volume"]:
+    def frames(self) -> Iterator[Volume]:
         """The three-dimensional volumes that this one holds."""
         for index in np.ndindex(self.data.shape[3:]):
             yield self.with_data(self.data[:, :, :, *index])
 
-    def mean_frame(self) -> "Volume":
+    def mean_frame(self) -> Volume:
         """A series as one image, with each frame weighted by its length if that is known."""
         if self.data.ndim == 3:
             return self
@@ -42,13 +42,13 @@ class Volume:
         weights = lengths if len(lengths) == self.data.shape[3] else np.ones(self.data.shape[3])
         return self.with_data(self.data @ (weights / weights.sum()).astype(np.float32))
 
-    def with_data(self, data: np.ndarray) -> "Volume":
+    def with_data(self, data: np.ndarray) -> Volume:
         return replace(self, data=data)
 
-    def with_facts(self, **facts: Any) -> "Volume":
+    def with_facts(self, **facts: Any) -> Volume:
         return replace(self, facts=self.facts | facts)
 
-    def moved(self, transform: np.ndarray) -> "Volume":
+    def moved(self, transform: np.ndarray) -> Volume:
         """The same voxels after a 4x4 transform of the world."""
         return replace(self, affine=transform @ self.affine)
 
@@ -56,10 +56,10 @@ class Volume:
         """(..., 3) voxel indices to coordinates."""
         return np.asarray(indices @ self.affine[:3, :3].T + self.affine[:3, 3])
 
-    def same_grid(self, other: "Volume") -> bool:
+    def same_grid(self, other: Volume) -> bool:
         return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-3)
 
-    def reoriented(self, like: np.ndarray | None = None) -> "Volume":
+    def reoriented(self, like: np.ndarray | None = None) -> Volume:
         """Axes swapped and flipped to follow those of another affine, by default the world's. No value changes."""
         wanted = orientations.io_orientation(np.eye(4) if like is None else like)
         change = orientations.ornt_transform(orientations.io_orientation(self.affine), wanted)

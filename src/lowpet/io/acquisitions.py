@@ -1,12 +1,12 @@
 """An Acquisition on disk: safetensors with a JSON description, compressed with Zstandard."""
 
 import json
+from compression import zstd
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zstandard
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
@@ -26,6 +26,10 @@ from lowpet.physics.scanner import Scanner
 from lowpet.physics.scatter import Scatter
 
 ACQUISITION_FORMAT = 2  # format 1 had only sinograms, and scanners with gaps
+_COMPRESSION: dict[int, int] = {
+    zstd.CompressionParameter.compression_level: 1,
+    zstd.CompressionParameter.checksum_flag: 1,
+}
 _EVENT_COLUMNS = "first", "second", "timing"
 
 
@@ -64,14 +68,14 @@ def write_acquisition(acquisition: Acquisition, path: Path) -> None:
     arrays |= {f"norm.{name}": part for name, part in norm.items()}
     content = save({name: np.ascontiguousarray(array) for name, array in arrays.items() if array is not None})
     with atomic(path) as partial:
-        partial.write_bytes(zstandard.ZstdCompressor(level=1, write_checksum=True).compress(content))
+        partial.write_bytes(zstd.compress(content, options=_COMPRESSION))
 
 
 def read_acquisition(path: Path) -> Acquisition:
     try:
-        arrays = load(zstandard.decompress(path.read_bytes()))
+        arrays = load(zstd.decompress(path.read_bytes()))
         description = json.loads(arrays["description"].tobytes())
-    except (zstandard.ZstdError, SafetensorError, KeyError):
+    except zstd.ZstdError, SafetensorError, KeyError:
         raise InputError(
             f"{path}: not a whole lowpet acquisition; delete it, and the workflow makes it again"
         ) from None

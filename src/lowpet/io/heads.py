@@ -1,20 +1,21 @@
 """The two public sets of twenty heads: where their files are, downloading them, and reading them."""
 
-from __future__ import annotations
-
 import gzip
 import hashlib
+import io
 import logging
 import zlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+lazy import numpy as np
+lazy import requests
 
 from lowpet.atomic import atomic
 from lowpet.errors import InputError
 from lowpet.io.cache import cache_folder
-
-if TYPE_CHECKING:
-    from lowpet.image.volume import Volume
+lazy from lowpet.image.volume import Volume
+lazy from lowpet.io.images import read_image
 
 log = logging.getLogger(__name__)
 
@@ -70,8 +71,6 @@ def head_file(anatomy: Anatomy, number: int, source: str | None) -> Path:
 
 def download_head(anatomy: Anatomy, number: int, mirror: str | None, path: Path) -> None:
     """Nothing is kept of a download that fails its check."""
-    import requests
-
     url, query = f"{(mirror or _SYNTHSEG_URL).rstrip('/')}/{path.name}", {}
     if anatomy == "brainweb":
         url = mirror or _BRAINWEB_URL
@@ -98,8 +97,6 @@ def download_head(anatomy: Anatomy, number: int, mirror: str | None, path: Path)
 
 def read_head(anatomy: Anatomy, number: int, path: Path) -> Volume:
     """The set's own labels."""
-    from lowpet.io.images import read_image
-
     if anatomy == "brainweb":
         head = _brainweb(path.read_bytes(), path, number)
         return head.with_facts(Anatomy=f"BrainWeb subject {_BRAINWEB_SUBJECTS[number - 1]:02}")
@@ -108,16 +105,10 @@ def read_head(anatomy: Anatomy, number: int, path: Path) -> Volume:
 
 
 def _brainweb(content: bytes, origin: object, number: int) -> Volume:
-    import io
-
-    import numpy as np
-
-    from lowpet.image.volume import Volume
-
     size = 2 * int(np.prod(_BRAINWEB_SHAPE))
     try:
         raw = gzip.GzipFile(fileobj=io.BytesIO(content)).read(size + 1)
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         raw = b""
     if len(raw) != size or not np.isin(values := np.frombuffer(raw, "<u2"), _BRAINWEB_VALUES).all():
         raise InputError(f"{origin}: not a whole BrainWeb discrete model, as gzipped raw shorts; download it again")

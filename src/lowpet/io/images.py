@@ -16,6 +16,7 @@ from lowpet.errors import InputError
 from lowpet.image.volume import MOST_VOXELS, Volume
 from lowpet.io.interfile import Header
 from lowpet.io.wrappers import is_dicom
+lazy from lowpet.io.dicom import read_series
 
 SIDECAR_FORMAT = 1
 _MOST_SIDECAR_BYTES = 1 << 26
@@ -59,7 +60,7 @@ def read_sidecar(image: Path) -> dict[str, Any]:
         raise InputError(f"{path}: a sidecar may have at most {_MOST_SIDECAR_BYTES:,} bytes")
     try:
         facts = dict(json.loads(path.read_bytes()))
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         raise InputError(f"{path}: not a JSON object; mend or remove it") from None
     if "LowpetFormat" in facts:
         if facts["LowpetFormat"] != SIDECAR_FORMAT:
@@ -106,8 +107,6 @@ def read_image(path: Path, *, series: bool = False, constant: bool = False) -> V
     if path.is_file() and path.name.lower().endswith(_SUFFIXES):
         volume = _read_nifti(path, series)
     else:
-        from lowpet.io.dicom import read_series  # slow to import, and NIfTI does without it
-
         if path.is_file() and not is_dicom(path):
             raise InputError(f"{path}: not an image; give a .nii or .nii.gz file, or a DICOM series")
         volume = read_series(path)

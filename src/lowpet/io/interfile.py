@@ -25,7 +25,7 @@ class Header:
     lines: dict[str, list[tuple[str, str]]]
 
     @classmethod
-    def parse(cls, content: bytes, path: Path) -> "Header":
+    def parse(cls, content: bytes, path: Path) -> Header:
         lines: dict[str, list[tuple[str, str]]] = {}
         for line in content.decode("utf-8-sig", "replace").replace("\0", "").splitlines():
             key, _, value = line.partition(":=")
@@ -34,7 +34,7 @@ class Header:
         return cls(path, lines)
 
     @classmethod
-    def read(cls, path: Path) -> "Header | None":
+    def read(cls, path: Path) -> Header | None:
         """None if the file is not an Interfile header."""
         with path.open("rb") as file:
             content = file.read(MOST_HEADER_BYTES + 1)
@@ -88,7 +88,7 @@ class Header:
         try:
             text = re.sub(r"[-/.]", ":", date) + " " + time.partition(".")[0]
             return datetime.strptime(text, "%Y:%m:%d %H:%M:%S") - ahead
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             raise self.error(f"{name} date", f"or '{name} time' is not written as yyyy:mm:dd and hh:mm:ss") from None
 
     def data_file(self) -> Path:

@@ -47,7 +47,7 @@ def read_model(path: Path) -> Model:
             facts = dict(_Facts.model_validate(description))
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             return Model(method=make_method(Denoiser, facts.pop("method")), weights=weights, **facts)
-    except (SafetensorError, json.JSONDecodeError, ValidationError, KeyError, TypeError):
+    except SafetensorError, json.JSONDecodeError, ValidationError, KeyError, TypeError:
         raise InputError(
             f"{path}: not a whole lowpet model; give a .safetensors file from a study's models folder"
         ) from None

@@ -1,21 +1,15 @@
 """Tables and figures."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from lowpet.atomic import atomic
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.figure import Figure
 
 
 def read_table(path: Path) -> pd.DataFrame:
     """One of ours. Names stay text, even 007 or NA."""
-    import pandas as pd
-
     text = dict.fromkeys(["subject", "level", "method", "sweep", "setting"], str)
     return pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lowpet.errors import about
 from lowpet.io.mumap import read_mu_map
@@ -10,9 +10,8 @@ from lowpet.io.petsird import is_petsird
 from lowpet.io.siemens import read_norm, read_petlink
 from lowpet.physics.listmode import Listmode
 from lowpet.physics.orientation import parse_orientation
-
-if TYPE_CHECKING:
-    from lowpet.recon.measured import MeasuredScan
+lazy from lowpet.io.petsird.reader import read_petsird
+lazy from lowpet.recon.measured import MeasuredScan
 
 Name = Path | str
 
@@ -22,8 +21,6 @@ def read_listmode(path: Path, *, weight_kg: float | None = None, orientation: st
     orientation = orientation and parse_orientation(orientation)
     if not is_petsird(path):
         return read_petlink(path, weight_kg=weight_kg, orientation=orientation)
-    from lowpet.io.petsird.reader import read_petsird
-
     return read_petsird(path, weight_kg=weight_kg, orientation=orientation)
 
 
@@ -35,10 +32,8 @@ def open_scan(
     weight_kg: float | None = None,
     orientation: str | None = None,
     **settings: Any,
-) -> "MeasuredScan":
+) -> MeasuredScan:
     """Read the headers, the norm and the mu-maps, and find the object. `settings` go to `MeasuredScan.prepare`."""
-    from lowpet.recon.measured import MeasuredScan  # it brings torch
-
     events = read_listmode(Path(listmode), weight_kg=weight_kg, orientation=orientation)
     with about(listmode):
         to_ras = events.to_ras

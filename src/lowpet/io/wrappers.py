@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+lazy import pydicom
+
 from lowpet.errors import InputError
 from lowpet.io.interfile import MOST_HEADER_BYTES, Header
 
@@ -74,8 +76,6 @@ def quiet_pydicom() -> Iterator[None]:
 @quiet_pydicom()
 def _unwrap(file: BinaryIO, path: Path) -> tuple[Header, float | None, tuple[int, int] | None]:
     """The header, the weight, and where the embedded data lie, without reading those."""
-    import pydicom  # slow to import, and Interfile does without it
-
     try:
         dataset = pydicom.dcmread(file, defer_size=4096, specific_tags=[*_HEADER_TAGS, _DATA_TAG, _WEIGHT_TAG])
         places: dict[int, tuple[int, int]] = {}

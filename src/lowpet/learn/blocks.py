@@ -1,14 +1,13 @@
 """Layers that networks are built from, in two dimensions or three."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 Activation = Callable[[], nn.Module]
-Module = TypeVar("Module", bound=nn.Module)
 _WEIGHTED = nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.Linear
 
 
@@ -24,7 +23,7 @@ def batch_norm(channels: int, dimensions: int = 2) -> nn.Module:
     return nn.BatchNorm2d(channels, eps=1e-3, momentum=0.01) if dimensions == 2 else nn.BatchNorm3d(channels)
 
 
-def _initialised(network: Module, draw: Callable[[Tensor], Tensor]) -> Module:
+def _initialised[Module: nn.Module](network: Module, draw: Callable[[Tensor], Tensor]) -> Module:
     for layer in network.modules():
         if isinstance(layer, _WEIGHTED):
             draw(layer.weight)
@@ -33,12 +32,12 @@ def _initialised(network: Module, draw: Callable[[Tensor], Tensor]) -> Module:
     return network
 
 
-def he(network: Module) -> Module:
+def he[Module: nn.Module](network: Module) -> Module:
     """Normal weights of variance 2 / fan-in, and zero biases."""
     return _initialised(network, nn.init.kaiming_normal_)
 
 
-def glorot(network: Module) -> Module:
+def glorot[Module: nn.Module](network: Module) -> Module:
     return _initialised(network, nn.init.xavier_uniform_)
 
 

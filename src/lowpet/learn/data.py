@@ -23,7 +23,7 @@ class Pair:
     share: float  # how often it is drawn, relative to the others
 
     @classmethod
-    def cropped(cls, channels: np.ndarray, target: np.ndarray, brain: np.ndarray, share: float) -> "Pair":
+    def cropped(cls, channels: np.ndarray, target: np.ndarray, brain: np.ndarray, share: float) -> Pair:
         box = bounding_box(brain, _MARGIN)
         return cls(torch.tensor(channels[:, *box]), torch.tensor(target[box]).float(), torch.tensor(brain[box]), share)
 

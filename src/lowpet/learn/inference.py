@@ -46,7 +46,7 @@ def predict(network: nn.Module, channels: Tensor, reach: Reach, box: tuple[slice
         start, stop, _ = part.indices(size)
         count = -(-(stop - start) // tile)
         edges = [start + n * (stop - start) // count for n in range(count + 1)]
-        axes.append(list(map(slice, edges, edges[1:])))
+        axes.append(list(map(slice, edges, edges[1:], strict=False)))
     for inner in progress(list(product(*axes)), "network"):
         outer = [slice(max(part.start - halo, 0), part.stop + halo) for part, halo in zip(inner, halos, strict=True)]
         kept = [

@@ -61,7 +61,7 @@ class Scan:
     brain: Tensor
 
     @classmethod
-    def of(cls, channels: np.ndarray, target: np.ndarray, brain: np.ndarray, regions: np.ndarray, patch: int) -> "Scan":
+    def of(cls, channels: np.ndarray, target: np.ndarray, brain: np.ndarray, regions: np.ndarray, patch: int) -> Scan:
         box = bounding_box(brain, 18)
         channels, target, brain, regions = channels[:, *box], target[box], brain[box], regions[box]
         weight = np.where(grow(regions > Region.BRAIN, 2), _LESION_WEIGHT, np.where(brain, 1.0, _OUTSIDE_WEIGHT))
@@ -144,8 +144,8 @@ class Perturbed:
 
     def _sample(self, rng: np.random.Generator) -> Tensor:
         scan, other = (self._train[index] for index in rng.integers(len(self._train), size=2))
-        corner, kind = self._corner(scan, rng), rng.choice(list(_MR_SHARES), p=list(_MR_SHARES.values()))
-        fixed = scan.fixed[:, *map(slice, corner, corner + self._patch)].float()
+        corner, kind = self._corner(scan, rng), str(rng.choice(list(_MR_SHARES), p=list(_MR_SHARES.values())))
+        fixed = scan.fixed[:, *map(slice, corner, corner + self._patch, strict=True)].float()
         mr, mismatch, size = None, -1.0, self._patch + 2 * _SURROUND
         if kind == "other" and other.mr is not None and other is not scan:
             mr, mismatch = _moved(other.mr, self._corner(other, rng) - _SURROUND, size), 1.0

@@ -24,7 +24,7 @@ class Prepared:
     litres: float  # of uptake
 
     @classmethod
-    def of(cls, pet: Volume, mr: Volume | None, needed: np.ndarray | None = None) -> "Prepared":
+    def of(cls, pet: Volume, mr: Volume | None, needed: np.ndarray | None = None) -> Prepared:
         """The box holds the uptake, and the mask `needed`."""
         smoothed = blur(pet.data, 10.0, pet.voxel_mm)
         level = bulk_level(smoothed[::2, ::2, ::2]) or 1.0

@@ -44,7 +44,7 @@ class Stack:
     shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, problem: Problem, field: Field) -> "Stack":
+    def of(cls, problem: Problem, field: Field) -> Stack:
         grid = problem.geometry.grid
         if (problem.core.any(axis=2) & ~grid.disc(field.width_mm / 2)).any():
             raise InputError(f"the uptake is wider than the {field.width_mm:g} mm that this network sees")

@@ -37,7 +37,7 @@ class Run:
 
     problem: Problem
     layout: Layout
-    whole: "Run | None" = None  # of which this is some slices, or some of the counts
+    whole: Run | None = None  # of which this is some slices, or some of the counts
 
     @cached_property
     def parts(self) -> list[Any]:
@@ -74,7 +74,7 @@ class Run:
     def everything(self) -> View:
         return Slices() if self.layout.flat else Boxes([bounding_box(self.problem.body)])
 
-    def slices(self, chosen: np.ndarray) -> "Run":
+    def slices(self, chosen: np.ndarray) -> Run:
         return Run(self.problem.slices(chosen), self.layout, self)
 
     def cut_guides(self, view: View, network: nn.Module) -> Tensor:

@@ -24,10 +24,10 @@ class Boxes:
     boxes: list[tuple[slice, ...]]
 
     @classmethod
-    def round(cls, centres: np.ndarray, edge: int, shape: tuple[int, ...]) -> "Boxes":
+    def round(cls, centres: np.ndarray, edge: int, shape: tuple[int, ...]) -> Boxes:
         sizes = np.minimum(edge, shape)
         lows = np.clip(centres - sizes // 2, 0, shape - sizes)
-        return cls([tuple(map(slice, low, low + sizes)) for low in lows])
+        return cls([tuple(map(slice, low, low + sizes, strict=True)) for low in lows])
 
     def cut(self, image: Tensor) -> Tensor:
         return torch.stack([image[box] for box in self.boxes])[:, None]

@@ -1,19 +1,17 @@
 """The registry. Every module in this package is loaded, and each Method subclass with a `name` is entered.
 
-Rule files load it, so its modules import torch, numba and the science code only inside functions.
+Rule files load it, so its modules import torch, numba and the science code lazily.
 """
 
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
 from lowpet.errors import InputError, describe
 from lowpet.methods._base import REGISTRY, Method
-
-Kind = TypeVar("Kind", bound=Method)
 
 
 @cache
@@ -23,11 +21,11 @@ def all_methods() -> dict[str, type[Method]]:
     return REGISTRY
 
 
-def methods_of(kind: type[Kind]) -> dict[str, type[Kind]]:
+def methods_of[Kind: Method](kind: type[Kind]) -> dict[str, type[Kind]]:
     return {name: method for name, method in all_methods().items() if issubclass(method, kind)}
 
 
-def make_method(kind: type[Kind], spec: dict[str, Any]) -> Kind:
+def make_method[Kind: Method](kind: type[Kind], spec: dict[str, Any]) -> Kind:
     """From its name, under the key `method`, and its settings."""
     settings, known = dict(spec), methods_of(kind)
     if (name := str(settings.pop("method", None)).lower()) not in known:

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from lowpet.device import Device
 
-REGISTRY: dict[str, type["Method"]] = {}
+REGISTRY: dict[str, type[Method]] = {}
 
 
 class Method(BaseModel):

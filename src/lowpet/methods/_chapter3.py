@@ -1,21 +1,19 @@
 """What the 3D networks of the thesis's chapter 3 share: their inputs and their losses."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field
+lazy import numpy as np
+lazy from torch import Tensor
 
 from lowpet.methods._denoiser import Inputs
 from lowpet.methods._network import Network
-
-if TYPE_CHECKING:
-    import numpy as np
-    from torch import Tensor
-
-    from lowpet.device import Device
-    from lowpet.learn.parts import Stage
+lazy from lowpet.device import Device
+lazy from lowpet.image.nlm import guided_means
+lazy from lowpet.learn import parts
+lazy from lowpet.learn.networks.micro import VolumeDiscriminator
+lazy from lowpet.learn.parts import Stage
 
 _CHANNELS = "plain", "psf", "mr", "nlm"
 _ADVERSARIAL_RATE, _JUDGED_VOXELS = 1e-4, 128
@@ -38,9 +36,6 @@ class VolumeNetwork(Network):
         return "plain", "psf"
 
     def stages(self) -> list[Stage]:
-        from lowpet.learn import parts
-        from lowpet.learn.networks.micro import VolumeDiscriminator
-
         def loss(output: Tensor, target: Tensor) -> Tensor:
             error = (parts.l1 if self.loss == "l1" else parts.nrmse)(output, target)
             return (
@@ -68,8 +63,6 @@ class FourInputs(VolumeNetwork):
     """Inputs that are zeroed, of plain, psf, mr and nlm, joined by +. The NLM input is made from psf and mr."""
 
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
-        from lowpet.image.nlm import guided_means
-
         blank, zeroed = 0 * pets[0], self.without.split("+")
         made = [*pets, blank if mr is None else mr, blank]
         if mr is not None and "nlm" not in zeroed:

@@ -1,19 +1,14 @@
 """What the 2D networks of the thesis's chapter 5 share."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from pydantic import Field
+lazy import numpy as np
 
 from lowpet.methods._denoiser import OneInput
 from lowpet.methods._network import Network
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from lowpet.device import Device
-    from lowpet.learn.parts import Stage
+lazy from lowpet.device import Device
+lazy from lowpet.learn.parts import Stage, adam, constant, nrmse
 
 
 class SliceNetwork(OneInput, Network):
@@ -34,6 +29,4 @@ class SliceNetwork(OneInput, Network):
         return [pets[0], 0 * pets[0] if mr is None else mr]
 
     def stages(self) -> list[Stage]:
-        from lowpet.learn.parts import Stage, adam, constant, nrmse
-
         return [Stage(nrmse, adam, self.learning_rate, constant, penalty=self.weight_penalty)]

@@ -1,25 +1,21 @@
 """Methods that make a better image from reconstructed ones."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
+
+lazy import numpy as np
 
 from lowpet.errors import InputError
 from lowpet.methods._base import Method
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from lowpet.device import Device
-    from lowpet.image.volume import Volume
-    from lowpet.physics.acquisition import Acquisition
-
+lazy from lowpet.device import Device
+lazy from lowpet.image.volume import Volume
+lazy from lowpet.physics.acquisition import Acquisition
 
 MOST_PARAMETERS = 1 << 31
+type Counts = Callable[[], Acquisition] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +26,7 @@ class Inputs:
     mr: Volume | None = None
     wanted: np.ndarray | None = None  # if given, the only voxels at which the output need be right
     source_voxel_mm: np.ndarray | None = None  # of the PET, before it was put on this grid
-    counts: Callable[[], Acquisition] | None = None  # reads the scan that the images were made from
+    counts: Counts = None  # reads the scan that the images were made from
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,18 +1,17 @@
 """Denoisers with one strength, which is tuned on the training subjects unless it is given."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
+
+lazy import numpy as np
+lazy from scipy.optimize import minimize_scalar
 
 from lowpet.methods._denoiser import Example, Model, OneInput
-
-if TYPE_CHECKING:
-    from lowpet.device import Device
+lazy from lowpet.device import Device
 
 
 class Strength(NamedTuple):
@@ -25,8 +24,6 @@ class Strength(NamedTuple):
 
     def best(self, errors: list[Callable[[float], float]]) -> tuple[float, float]:
         """The value with the lowest mean error, and that error."""
-        import numpy as np
-        from scipy.optimize import minimize_scalar
 
         def value(logarithm: float) -> float:
             return round(np.exp(logarithm)) if self.whole else float(f"{np.exp(logarithm):.3g}")

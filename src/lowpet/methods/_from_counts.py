@@ -1,16 +1,10 @@
 """Reconstructions that take an MR, or are tuned or trained. Studies treat them as denoisers with counts."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
 from lowpet.methods._denoiser import Inputs, OneInput
-
-if TYPE_CHECKING:
-    from lowpet.device import Device
-    from lowpet.recon.problem import Problem
+lazy from lowpet.device import Device
+lazy from lowpet.recon.problem import Problem
 
 
 class FromCounts(OneInput):
@@ -22,8 +16,6 @@ class FromCounts(OneInput):
     """FWHM of the Gaussian point spread function in the model; 0 for none."""
 
     def problem(self, inputs: Inputs, device: Device) -> Problem:
-        from lowpet.recon.problem import Problem
-
         assert inputs.counts is not None
         problem = Problem.of(inputs.counts(), inputs.pets[0], inputs.mr, self.psf_mm, device)
         return problem.rebinned(getattr(self, "segments", 0)) if self.rebinned else problem

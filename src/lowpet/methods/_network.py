@@ -1,25 +1,23 @@
 """Denoisers that are image-to-image networks. They share one training loop and one way of inference."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
+lazy import numpy as np
+lazy import torch
+lazy from torch import nn
 
 from lowpet.methods._denoiser import Example, Inputs, Model
 from lowpet.methods._trained import Trained
-
-if TYPE_CHECKING:
-    import numpy as np
-    from torch import nn
-
-    from lowpet.device import Device
-    from lowpet.learn.data import Pair
-    from lowpet.learn.inference import Reach
-    from lowpet.learn.parts import Stage
+lazy from lowpet.device import Device
+lazy from lowpet.image.gaussian import blur, conserved
+lazy from lowpet.image.masks import bounding_box, foreground, standardised
+lazy from lowpet.learn.data import Pair, Patches
+lazy from lowpet.learn.inference import Reach, predict
+lazy from lowpet.learn.parts import Stage, warm_cosine
 
 
 class Network(Trained):
@@ -44,8 +42,6 @@ class Network(Trained):
         """How it is trained."""
 
     def reach(self) -> Reach:
-        from lowpet.learn.inference import Reach
-
         return Reach(self.halo, self.dimensions, 512 if self.dimensions == 2 else 64 if self.halo < 8 else 112)
 
     def adapt(self, network: nn.Module, pairs: list[Pair], voxel_mm: np.ndarray) -> None:
@@ -60,10 +56,6 @@ class Network(Trained):
 
         Taken over the whole grid it would depend on how much empty space the grid has.
         """
-        import numpy as np
-
-        from lowpet.image.masks import foreground, standardised
-
         head = foreground(inputs.pets[0])
         scale = float(inputs.pets[0].data[head].std()) or 1.0
         mr = None if inputs.mr is None else standardised(inputs.mr.data, head)
@@ -72,11 +64,6 @@ class Network(Trained):
     def fit(
         self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
     ) -> Model:
-        import torch
-
-        from lowpet.learn.data import Pair, Patches
-        from lowpet.learn.parts import warm_cosine
-
         def pair(example: Example, inputs: Inputs, share: float) -> Pair:
             channels, scale = self.prepared(inputs, device)
             return Pair.cropped(channels, example.target / scale, example.brain, share)
@@ -98,13 +85,6 @@ class Network(Trained):
         return self.trained(network, stages, data, train, validation, device, checkpoint)
 
     def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
-        import numpy as np
-        import torch
-
-        from lowpet.image.gaussian import blur, conserved
-        from lowpet.image.masks import bounding_box
-        from lowpet.learn.inference import predict
-
         # Far from any activity, such as outside the reconstructed circle, the answer is zero and not the net's bias.
         pet = inputs.pets[0]
         near = blur(pet.data != 0, 4.0, 1.0) > 0

@@ -1,24 +1,22 @@
 """Methods that make an image from counts."""
 
-from __future__ import annotations
-
 import time
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
+lazy import numpy as np
+lazy from torch import Tensor
 
 from lowpet.errors import InputError
 from lowpet.methods._base import Method
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from lowpet.device import Device
-    from lowpet.image.volume import Volume
-    from lowpet.physics.acquisition import Acquisition
-    from lowpet.physics.model import AcquisitionModel
+lazy from lowpet.device import Device
+lazy from lowpet.image.volume import Volume
+lazy from lowpet.physics.acquisition import Acquisition
+lazy from lowpet.physics.model import AcquisitionModel
+lazy from lowpet.recon.excess import count_excess
+lazy from lowpet.tensors import as_tensor
 
 
 class Reconstruction(Method):
@@ -39,11 +37,6 @@ class Reconstruction(Method):
 
     def run(self, acquisition: Acquisition, device: Device, keep: Sequence[int] = ()) -> tuple[Volume, Volume | None]:
         """The image, and a 4D image of the iterations in `keep`, counted from 1, if there are any."""
-        import numpy as np
-
-        from lowpet.recon.excess import count_excess
-        from lowpet.tensors import as_tensor
-
         if not all(1 <= number <= self.iterations for number in keep):
             raise InputError(f"cannot keep iterations {list(keep)}; there are 1 to {self.iterations}")
         counts, settings = as_tensor(acquisition.counts).to(device.tensors), self.model_dump(mode="json")

@@ -1,22 +1,17 @@
 """Reconstructions with one strength. It is given, tuned on training subjects, or found from held-out counts."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from pydantic import Field
+lazy import numpy as np
+lazy from torch import Tensor
 
 from lowpet.methods._denoiser import Estimate, Example, Inputs, Model
 from lowpet.methods._filter import Filter
 from lowpet.methods._from_counts import FromCounts
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from lowpet.device import Device
-    from lowpet.recon.problem import Problem
+lazy from lowpet.device import Device
+lazy from lowpet.recon.problem import Problem
 
 _KEPT = 0.8  # of the counts, while a strength is sought
 
@@ -42,8 +37,6 @@ class Regularised(FromCounts, Filter):
         return lambda strength: float(unseen.surprise(solve(strength)))
 
     def error(self, example: Example, device: Device) -> Callable[[float], float]:
-        import numpy as np
-
         problem = self.problem(example.inputs, device)
         if example.self_supervised:
             return self._held_out_error(problem)

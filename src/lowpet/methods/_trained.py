@@ -1,23 +1,19 @@
 """Denoisers that have weights."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import Field
+lazy import torch
+lazy from torch import nn
 
 from lowpet.errors import InputError
 from lowpet.methods._denoiser import Denoiser, Example, Model
-
-if TYPE_CHECKING:
-    from torch import nn
-
-    from lowpet.device import Device
-    from lowpet.learn.parts import Stage
-    from lowpet.learn.step import Task
+lazy from lowpet.device import Device
+lazy from lowpet.learn.parts import Stage
+lazy from lowpet.learn.step import Task
+lazy from lowpet.learn.training import Budget, still_improving, train_network
 
 
 class Trained(Denoiser):
@@ -46,14 +42,10 @@ class Trained(Denoiser):
         return device.card
 
     def parameter_count(self) -> int:
-        import torch
-
         with torch.device("meta") if self.uses_counts == "always" else nullcontext():  # some would fill gigabytes
             return sum(weights.numel() for weights in self.build().parameters())
 
     def loaded(self, model: Model) -> nn.Module:
-        import torch
-
         damaged = InputError(f"the model's weights do not fit a {self.name} with its settings; it is damaged")
         if self.uses_counts == "always" and self.parameter_count() > sum(each.size for each in model.weights.values()):
             raise damaged  # before building what a small file may only claim to hold
@@ -74,8 +66,6 @@ class Trained(Denoiser):
         device: Device,
         checkpoint: Path | None,
     ) -> Model:
-        from lowpet.learn.training import Budget, still_improving, train_network
-
         budget, recipe = (
             Budget(self.steps, self.minutes, self.patience, self.bfloat16),
             self.model_dump_json(exclude={"minutes"}),

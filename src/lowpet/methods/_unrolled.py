@@ -1,23 +1,21 @@
 """Networks that have the projector inside them."""
 
-from __future__ import annotations
-
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import Field
+lazy import numpy as np
+lazy import torch
 
 from lowpet.methods._denoiser import Example, Inputs, Model
 from lowpet.methods._from_counts import FromCounts
 from lowpet.methods._trained import Trained
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from lowpet.device import Device
-    from lowpet.learn.parts import Stage
-    from lowpet.learn.unrolling import Run
+lazy from lowpet.device import Device
+lazy from lowpet.learn.losses import mse
+lazy from lowpet.learn.networks.unrolled import Stepwise
+lazy from lowpet.learn.parts import Stage, adam, given, warm_cosine
+lazy from lowpet.learn.unrolling import EndToEnd, Layout, Lesson, Run, Sequential, reconstruct
 
 
 class UnrolledMethod(FromCounts, Trained):
@@ -40,27 +38,15 @@ class UnrolledMethod(FromCounts, Trained):
 
     def stage(self) -> Stage:
         """How it is trained: all at once, or each step."""
-        from lowpet.learn.losses import mse
-        from lowpet.learn.parts import Stage, adam, given, warm_cosine
-
         return Stage(mse if self.sequential else given, adam, self.learning_rate, warm_cosine, clip=1.0)
 
     def _run(self, inputs: Inputs, device: Device) -> Run:
-        from lowpet.learn.unrolling import Layout, Run
-
         layout = Layout(self.rebinned, getattr(self, "subsets", 1), getattr(self, "start_iterations", 0))
         return Run(self.problem(inputs, device), layout)
 
     def fit(
         self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
     ) -> Model:
-        from dataclasses import replace
-
-        import torch
-
-        from lowpet.learn.networks.unrolled import Stepwise
-        from lowpet.learn.unrolling import EndToEnd, Lesson, Sequential
-
         def lesson(example: Example) -> Lesson:
             problem = (run := self._run(example.inputs, device)).problem
             target = torch.from_numpy(problem.image(example.target / problem.level)).to(problem.counts)
@@ -76,8 +62,6 @@ class UnrolledMethod(FromCounts, Trained):
         return self.trained(network, stages, task, train, validation, device, checkpoint)
 
     def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
-        from lowpet.learn.unrolling import Run, reconstruct
-
         run, network = self._run(inputs, device), self.loaded(model).to(device.networks)
         wanted = None if inputs.wanted is None else run.problem.image(inputs.wanted)
         if not model.training.get("self_supervised"):

@@ -1,23 +1,19 @@
 """A network that turns a plain image and an MR into what a Bowsher reconstruction would give."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import Field
+lazy import numpy as np
+lazy from torch import nn
 
 from lowpet.methods._denoiser import Example, Inputs, Model, OneInput
 from lowpet.methods._network import Network
 from lowpet.methods.mapem import MapemBowsher
-
-if TYPE_CHECKING:
-    import numpy as np
-    from torch import nn
-
-    from lowpet.device import Device
-    from lowpet.learn.parts import Stage
+lazy from lowpet.device import Device
+lazy from lowpet.learn.losses import mse
+lazy from lowpet.learn.networks import apetnet
+lazy from lowpet.learn.parts import Stage, adam, constant
 
 
 class Apetnet(OneInput, Network):
@@ -36,8 +32,6 @@ class Apetnet(OneInput, Network):
     learning_rate: float = Field(1e-3, gt=0)
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks import apetnet
-
         return apetnet.Apetnet(self.width)
 
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
@@ -56,7 +50,4 @@ class Apetnet(OneInput, Network):
         return super().fit([*map(taught, train)], [*map(taught, validation)], seed, device, checkpoint)
 
     def stages(self) -> list[Stage]:
-        from lowpet.learn.losses import mse
-        from lowpet.learn.parts import Stage, adam, constant
-
         return [Stage(mse, adam, self.learning_rate, constant)]

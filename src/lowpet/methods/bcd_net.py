@@ -1,17 +1,13 @@
 """BCD-Net."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from pydantic import Field, model_validator
+lazy from torch import nn
 
 from lowpet.methods._unrolled import UnrolledEm
-
-if TYPE_CHECKING:
-    from torch import nn
-
-    from lowpet.learn.parts import Stage
+lazy from lowpet.learn.networks.unrolled import Shrinkage, Stepwise, shrinkage_optimiser
+lazy from lowpet.learn.parts import Stage, l1, warm_cosine
 
 
 class BcdNet(UnrolledEm):
@@ -36,12 +32,7 @@ class BcdNet(UnrolledEm):
         return True
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.unrolled import Shrinkage, Stepwise
-
         return Stepwise(lambda: Shrinkage(self.filters), self.modules, self.strength, learned=False)
 
     def stage(self) -> Stage:
-        from lowpet.learn.networks.unrolled import shrinkage_optimiser
-        from lowpet.learn.parts import Stage, l1, warm_cosine
-
         return Stage(l1, shrinkage_optimiser, self.learning_rate, warm_cosine)

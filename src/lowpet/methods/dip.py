@@ -1,21 +1,19 @@
 """The deep image prior."""
 
-from __future__ import annotations
-
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import Field
+lazy import torch
+lazy from torch import nn
 
 from lowpet.methods._denoiser import Estimate, Example, Inputs, Model
 from lowpet.methods._from_counts import FromCounts
-
-if TYPE_CHECKING:
-    from torch import nn
-
-    from lowpet.device import Device
-
+lazy from lowpet.device import Device
+lazy from lowpet.learn.deep_prior import OneScan
+lazy from lowpet.learn.networks.unets import pooled_unet
+lazy from lowpet.learn.parts import Stage, adam, given, warm_cosine
+lazy from lowpet.learn.training import Budget, train_network
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +38,6 @@ class Dip(FromCounts):
         return False
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.unets import pooled_unet
-
         return pooled_unet(1, self.width, False, 3, residual=False)
 
     def parameter_count(self) -> int:
@@ -59,12 +55,6 @@ class Dip(FromCounts):
         return self.untrained()
 
     def estimate(self, inputs: Inputs, model: Model, device: Device) -> Estimate:
-        import torch
-
-        from lowpet.learn.deep_prior import OneScan
-        from lowpet.learn.parts import Stage, adam, given, warm_cosine
-        from lowpet.learn.training import Budget, train_network
-
         problem = self.problem(inputs, device)
         torch.manual_seed(0)
         network, task = self.build().to(device.networks), OneScan(problem, 0)

@@ -1,24 +1,24 @@
 """Networks from a slice's sinogram straight to its image."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import Field
+lazy import numpy as np
+lazy import torch
+lazy from torch import Tensor, nn
 
 from lowpet.methods._denoiser import Example, Inputs, Model
 from lowpet.methods._from_counts import FromSlices
 from lowpet.methods._trained import Trained
-
-if TYPE_CHECKING:
-    import numpy as np
-    from torch import Tensor, nn
-
-    from lowpet.device import Device
-    from lowpet.learn import sinograms
-    from lowpet.learn.parts import Stage
+lazy from lowpet.device import Device
+lazy from lowpet.image.masks import bounding_box
+lazy from lowpet.learn import sinograms
+lazy from lowpet.learn.losses import mse, multiscale_dissimilarity, perceptual
+lazy from lowpet.learn.networks import direct
+lazy from lowpet.learn.networks.direct import Critic, Ict, deep_pet, direct_pet
+lazy from lowpet.learn.parts import Stage, Wasserstein, adam, l1, rmsprop, warm_cosine
+lazy from lowpet.learn.sinograms import SinogramSlices, Stack
 
 
 class Direct(FromSlices, Trained):
@@ -46,18 +46,11 @@ class Direct(FromSlices, Trained):
     def stage(self) -> Stage: ...
 
     def _field(self) -> sinograms.Field:
-        from lowpet.learn import sinograms
-
         return sinograms.Field(self.field_mm, getattr(self, "slices", 1), self.views, self.bins, self.pixels)
 
     def fit(
         self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
     ) -> Model:
-        import torch
-
-        from lowpet.image.masks import bounding_box
-        from lowpet.learn.sinograms import SinogramSlices, Stack
-
         def pair(example: Example) -> tuple[Stack, Tensor, range]:
             stack = Stack.of(problem := self.problem(example.inputs, device), self._field())
             target = stack.as_target(torch.from_numpy(problem.image(example.target / problem.level)).float())
@@ -68,8 +61,6 @@ class Direct(FromSlices, Trained):
         return self.trained(self.build(), [self.stage()], task, train, validation, device, checkpoint)
 
     def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
-        from lowpet.learn.sinograms import Stack
-
         problem = self.problem(inputs, device)
         return problem.result(Stack.of(problem, self._field()).image(self.loaded(model).to(device.networks)))
 
@@ -79,14 +70,9 @@ class DeepPet(Direct):
     reference = "Haggstrom et al. 2019"
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.direct import deep_pet
-
         return deep_pet(self.pixels, self.width)
 
     def stage(self) -> Stage:
-        from lowpet.learn.losses import mse
-        from lowpet.learn.parts import Stage, adam, warm_cosine
-
         return Stage(mse, adam, self.learning_rate, warm_cosine)
 
 
@@ -97,10 +83,6 @@ class DpirNet(DeepPet):
     learning_rate: float = Field(1e-4, gt=0)
 
     def stage(self) -> Stage:
-        from lowpet.learn.losses import mse, perceptual
-        from lowpet.learn.networks.direct import Critic
-        from lowpet.learn.parts import Stage, Wasserstein, adam, warm_cosine
-
         def loss(output: Tensor, target: Tensor) -> Tensor:
             return mse(output, target) + 0.1 * perceptual(output, target)
 
@@ -119,14 +101,9 @@ class Automap(Direct):
     learning_rate: float = Field(2e-5, gt=0)
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks import direct
-
         return direct.Automap(self.views * self.bins, self.pixels, self.width)
 
     def stage(self) -> Stage:
-        from lowpet.learn.losses import mse
-        from lowpet.learn.parts import Stage, rmsprop, warm_cosine
-
         def loss(output: Tensor, target: Tensor) -> Tensor:
             return mse(output[:, :1], target) + 1e-4 * output[:, 1].mean()
 
@@ -146,14 +123,9 @@ class DirectPet(Direct):
     learning_rate: float = Field(1e-4, gt=0)
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.direct import direct_pet
-
         return direct_pet(self.slices, self.views, self.bins, self.pixels, self.width)
 
     def stage(self) -> Stage:
-        from lowpet.learn.losses import multiscale_dissimilarity, perceptual
-        from lowpet.learn.parts import Stage, adam, l1, warm_cosine
-
         def loss(output: Tensor, target: Tensor) -> Tensor:
             return l1(output, target) + multiscale_dissimilarity(output, target) + 0.1 * perceptual(output, target)
 
@@ -170,6 +142,4 @@ class IctNet(DeepPet):
     learning_rate: float = Field(3e-4, gt=0)
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.direct import Ict
-
         return Ict(self.views, self.bins, self.pixels, self.width)

@@ -1,18 +1,14 @@
 """MLEM and OSEM."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import Field
+lazy from torch import Tensor
 
 from lowpet.methods._reconstruction import Reconstruction
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from lowpet.physics.model import AcquisitionModel
+lazy from lowpet.physics.model import AcquisitionModel
+lazy from lowpet.recon.em import osem, usable_subsets
 
 
 class Mlem(Reconstruction):
@@ -22,8 +18,6 @@ class Mlem(Reconstruction):
     iterations: int = Field(100, ge=1, le=10_000)
 
     def iterates(self, model: AcquisitionModel, counts: Tensor) -> Iterator[Tensor]:
-        from lowpet.recon.em import osem
-
         return osem(model, counts, self.iterations)
 
 
@@ -35,11 +29,7 @@ class Osem(Reconstruction):
     subsets: int = Field(14, ge=1, le=252)
 
     def iterates(self, model: AcquisitionModel, counts: Tensor) -> Iterator[Tensor]:
-        from lowpet.recon.em import osem
-
         return osem(model, counts, self.iterations, self.subsets)
 
     def facts(self, counts: Tensor) -> dict[str, Any]:
-        from lowpet.recon.em import usable_subsets
-
         return {"SubsetsUsed": [usable_subsets(self.subsets, float(counts.sum()))]}

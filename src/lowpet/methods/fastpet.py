@@ -1,20 +1,18 @@
 """FastPET."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
+lazy import numpy as np
+lazy from torch import Tensor, nn
 
 from lowpet.methods._denoiser import Inputs
 from lowpet.methods._network import Network
-
-if TYPE_CHECKING:
-    import numpy as np
-    from torch import Tensor, nn
-
-    from lowpet.device import Device
-    from lowpet.learn.parts import Stage
+lazy from lowpet.device import Device
+lazy from lowpet.image.resample import resample
+lazy from lowpet.learn.losses import multiscale_dissimilarity
+lazy from lowpet.learn.networks.unets import pooled_unet
+lazy from lowpet.learn.parts import Stage, adam, constant, l1
+lazy from lowpet.physics.attenuation import WATER_PER_CM
+lazy from lowpet.physics.event_projector import EventProjector
 
 
 class FastPet(Network):
@@ -38,8 +36,6 @@ class FastPet(Network):
         return ("plain",)  # for its grid alone
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.unets import pooled_unet
-
         return pooled_unet(2, self.width, True, 3, residual=False, strided=True)
 
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
@@ -47,12 +43,6 @@ class FastPet(Network):
 
     def prepared(self, inputs: Inputs, device: Device) -> tuple[np.ndarray, float]:
         """The first is over the sensitivity, and has mean 1 in the body. The scale is the mean activity there."""
-        import numpy as np
-
-        from lowpet.image.resample import resample
-        from lowpet.physics.attenuation import WATER_PER_CM
-        from lowpet.physics.event_projector import EventProjector
-
         assert inputs.counts is not None
         scan = inputs.counts()
         model, grid = scan.model(0.0, device), scan.geometry.grid
@@ -67,9 +57,6 @@ class FastPet(Network):
         return np.stack([scan.geometry.volume(each).data for each in images]).astype(np.float32), scale
 
     def stages(self) -> list[Stage]:
-        from lowpet.learn.losses import multiscale_dissimilarity
-        from lowpet.learn.parts import Stage, adam, constant, l1
-
         def loss(output: Tensor, target: Tensor) -> Tensor:
             return l1(output, target) + multiscale_dissimilarity(output, target)
 

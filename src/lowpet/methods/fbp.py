@@ -1,18 +1,14 @@
 """Filtered back-projection."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field
+lazy from torch import Tensor
 
 from lowpet.methods._reconstruction import Reconstruction
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from lowpet.physics.model import AcquisitionModel
+lazy from lowpet.physics.model import AcquisitionModel
+lazy from lowpet.recon.fbp import fbp
 
 
 class Fbp(Reconstruction):
@@ -30,6 +26,4 @@ class Fbp(Reconstruction):
     """A Hann window falls to zero at the highest frequency; the bare ramp is sharper and noisier."""
 
     def iterates(self, model: AcquisitionModel, counts: Tensor) -> Iterator[Tensor]:
-        from lowpet.recon.fbp import fbp
-
         yield fbp(model, counts, self.window == "hann")

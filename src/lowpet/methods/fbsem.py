@@ -1,16 +1,13 @@
 """FBSEM-Net, and TransEM, which gives it a transformer."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
+lazy from torch import nn
 
 from lowpet.methods._from_counts import FromSlices
 from lowpet.methods._unrolled import UnrolledEm
-
-if TYPE_CHECKING:
-    from torch import nn
+lazy from lowpet.learn.networks.unrolled import Residual, Shared, Stepwise, Windowed
 
 
 class Fbsem(FromSlices, UnrolledEm):
@@ -45,8 +42,6 @@ class Fbsem(FromSlices, UnrolledEm):
         return self.training == "sequential"
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.unrolled import Residual, Shared, Stepwise
-
         depth, width = (5, 32) if self.rebinned else (4, 37)
         shape, steps = (self.dimensions, self.depth or depth, self.width or width), self.iterations * self.subsets
         if self.sequential:
@@ -63,7 +58,5 @@ class Transem(FromSlices, UnrolledEm):
     width: int = Field(96, ge=8, le=512, multiple_of=8)
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.unrolled import Shared, Windowed
-
         steps = self.iterations * self.subsets
         return Shared(Windowed(self.width, steps), steps, self.strength)

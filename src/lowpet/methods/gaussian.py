@@ -1,18 +1,12 @@
 """Gaussian smoothing."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
+lazy import numpy as np
 
 from lowpet.methods._denoiser import Inputs, Model
 from lowpet.methods._filter import Filter, Strength
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from lowpet.device import Device
+lazy from lowpet.device import Device
+lazy from lowpet.image.gaussian import smooth
 
 
 class Gaussian(Filter):
@@ -26,6 +20,4 @@ class Gaussian(Filter):
     """Tuned if left out."""
 
     def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
-        from lowpet.image.gaussian import smooth
-
         return smooth(inputs.pets[0].data, self.fwhm_mm or 0.0, inputs.pets[0].voxel_mm)

@@ -1,15 +1,12 @@
 """The ten networks of the thesis's grid search. `grid_network` explains their layouts."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from pydantic import Field
+lazy from torch import nn
 
 from lowpet.methods._chapter5 import SliceNetwork
-
-if TYPE_CHECKING:
-    from torch import nn
+lazy from lowpet.learn.networks.grid import grid_network
 
 
 class _Grid(SliceNetwork):
@@ -22,8 +19,6 @@ class _Grid(SliceNetwork):
     learning_rate: float = Field(1e-2, gt=0)
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.grid import grid_network
-
         return grid_network(self.widths, self.kernels, self.strides or "-" * len(self.widths), self.skips)
 
 

@@ -1,23 +1,19 @@
 """Histo-images."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from pydantic import Field
+lazy import torch
+lazy from torch import Tensor
 
 from lowpet.errors import InputError
 from lowpet.methods._reconstruction import Reconstruction
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from lowpet.device import Device
-    from lowpet.image.volume import Volume
-    from lowpet.physics.acquisition import Acquisition
-    from lowpet.physics.model import AcquisitionModel
+lazy from lowpet.device import Device
+lazy from lowpet.image.volume import Volume
+lazy from lowpet.physics.acquisition import Acquisition
+lazy from lowpet.physics.event_projector import EventProjector
+lazy from lowpet.physics.model import AcquisitionModel
 
 
 class Histo(Reconstruction):
@@ -34,10 +30,6 @@ class Histo(Reconstruction):
     """It models none."""
 
     def iterates(self, model: AcquisitionModel, counts: Tensor) -> Iterator[Tensor]:
-        import torch
-
-        from lowpet.physics.event_projector import EventProjector
-
         assert isinstance(model.projector, EventProjector)
         yield torch.from_numpy(model.projector.histo_image())
 

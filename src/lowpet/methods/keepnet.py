@@ -1,23 +1,28 @@
 """The shipped denoiser: one model for any dose, with or without MR, that keeps lesions."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field
+lazy import numpy as np
+lazy import torch
+lazy from torch import nn
 
 from lowpet.methods._denoiser import Estimate, Example, Inputs, Model, OneInput
 from lowpet.methods._trained import Trained
 from lowpet.shipped import ROOT
-
-if TYPE_CHECKING:
-    from torch import nn
-
-    from lowpet.device import Device
-    from lowpet.learn.inference import Reach
+lazy from lowpet.device import Device
+lazy from lowpet.image.gaussian import conserved
+lazy from lowpet.io.models import read_model
+lazy from lowpet.learn.inference import Reach, predict
+lazy from lowpet.learn.muon import Muon
+lazy from lowpet.learn.networks.keepnet import In, Out, keepnet
+lazy from lowpet.learn.parts import Stage, warm_cosine
+lazy from lowpet.learn.perturbed import Perturbed, Scan, loss
+lazy from lowpet.learn.prepared import Prepared, guide
+lazy from lowpet.learn.validity import interval, safe_smoothing, unfamiliar
 
 log = logging.getLogger(__name__)
 
@@ -48,30 +53,17 @@ class Keepnet(OneInput, Trained):
         return self.weights != "shipped"
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.keepnet import keepnet
-
         return keepnet()
 
     def reach(self) -> Reach:
-        from lowpet.learn.inference import Reach
-
         return Reach(_HALO, tile=128)
 
     def untrained(self) -> Model:
-        from lowpet.io.models import read_model
-
         return super().untrained() if self.learns else replace(read_model(self.shipped), method=self)
 
     def fit(
         self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
     ) -> Model:
-        import torch
-
-        from lowpet.learn.muon import Muon
-        from lowpet.learn.parts import Stage, warm_cosine
-        from lowpet.learn.perturbed import Perturbed, Scan, loss
-        from lowpet.learn.prepared import Prepared
-
         start = Keepnet().untrained() if self.weights == "fine-tuned" else None
         noise = list(start.training["noise"]) if start else []
 
@@ -95,15 +87,6 @@ class Keepnet(OneInput, Trained):
         return replace(model, uses_mr=True, subjects=subjects, training=training)
 
     def estimate(self, inputs: Inputs, model: Model, device: Device) -> Estimate:
-        import numpy as np
-        import torch
-
-        from lowpet.image.gaussian import conserved
-        from lowpet.learn.inference import predict
-        from lowpet.learn.networks.keepnet import In, Out
-        from lowpet.learn.prepared import Prepared, guide
-        from lowpet.learn.validity import interval, safe_smoothing, unfamiliar
-
         pet = inputs.pets[0]
         ready = Prepared.of(pet, inputs.mr)
         image, half_width, fwhm_mm = safe_smoothing(pet, ready.noise)

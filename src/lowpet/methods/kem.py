@@ -1,19 +1,17 @@
 """Kernel EM."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from pydantic import Field
+lazy from torch import Tensor
 
 from lowpet.methods._filter import Strength
 from lowpet.methods._regularised import Regularised
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from lowpet.recon.problem import Problem
+lazy from lowpet.image.masks import standardised
+lazy from lowpet.recon.em import last
+lazy from lowpet.recon.neighbours import Neighbours
+lazy from lowpet.recon.priors import Kernel, kernel_em
+lazy from lowpet.recon.problem import Problem
 
 
 class Kem(Regularised):
@@ -32,11 +30,6 @@ class Kem(Regularised):
     """Of the weights, in standard deviations of the MR."""
 
     def solver(self, problem: Problem) -> Callable[[float], Tensor]:
-        from lowpet.image.masks import standardised
-        from lowpet.recon.em import last
-        from lowpet.recon.neighbours import Neighbours
-        from lowpet.recon.priors import Kernel, kernel_em
-
         assert problem.mr is not None
         guide = standardised(problem.mr, problem.core)
 

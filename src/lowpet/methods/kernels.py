@@ -1,20 +1,18 @@
 """The lecture's teaching networks: one or two kernels on axial slices, learned by gradient descent."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from pydantic import Field
+lazy import numpy as np
+lazy import torch
+lazy from torch import nn
 
 from lowpet.methods._denoiser import Model, OneInput
 from lowpet.methods._network import Network
-
-if TYPE_CHECKING:
-    import numpy as np
-    from torch import nn
-
-    from lowpet.device import Device
-    from lowpet.learn.parts import Stage
+lazy from lowpet.device import Device
+lazy from lowpet.learn.blocks import convolution
+lazy from lowpet.learn.losses import mse
+lazy from lowpet.learn.parts import Stage, constant
 
 
 class Kernel3(OneInput, Network):
@@ -32,10 +30,6 @@ class Kernel3(OneInput, Network):
     conserve_mm: float = Field(0.0, ge=0, le=200)
 
     def build(self) -> nn.Module:
-        from torch import nn
-
-        from lowpet.learn.blocks import convolution
-
         layer = convolution(2, 1, 1, 2 * self.halo + 1, bias=False)
         nn.init.dirac_(layer.weight)
         return nn.Sequential(layer)
@@ -44,11 +38,6 @@ class Kernel3(OneInput, Network):
         return pets
 
     def stages(self) -> list[Stage]:
-        import torch
-
-        from lowpet.learn.losses import mse
-        from lowpet.learn.parts import Stage, constant
-
         rate = self.learning_rate / (2 * self.halo + 1) ** 2
         return [Stage(mse, lambda weights: torch.optim.SGD(weights, momentum=0.9), rate, constant, clip=10.0)]
 
@@ -69,10 +58,6 @@ class Kernel7(Kernel3):
     count: ClassVar[int] = 1
 
     def build(self) -> nn.Module:
-        from torch import nn
-
-        from lowpet.learn.blocks import convolution
-
         first = convolution(2, 1, self.count, 2 * self.halo + 1)
         first.weight.data[0, 0, self.halo, self.halo] += 1
         if self.count == 1:

@@ -1,16 +1,11 @@
 """Learned Primal-Dual."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
+lazy from torch import nn
 
 from lowpet.methods._from_counts import FromSlices
 from lowpet.methods._unrolled import UnrolledMethod
-
-if TYPE_CHECKING:
-    from torch import nn
+lazy from lowpet.learn.networks.primal_dual import PrimalDual
 
 
 class Lpd(FromSlices, UnrolledMethod):
@@ -23,6 +18,4 @@ class Lpd(FromSlices, UnrolledMethod):
     batch: int = Field(5, ge=1, le=127)
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.primal_dual import PrimalDual
-
         return PrimalDual(self.rounds, self.width)

@@ -1,19 +1,17 @@
 """De Pierro's MAP-EM."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
+lazy from torch import Tensor
 
 from lowpet.methods._filter import Strength
 from lowpet.methods._regularised import Regularised
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from lowpet.recon.problem import Problem
+lazy from lowpet.recon.em import last
+lazy from lowpet.recon.neighbours import Neighbours
+lazy from lowpet.recon.priors import map_em, smooth_start, symmetric
+lazy from lowpet.recon.problem import Problem
 
 
 class MapemQuadratic(Regularised):
@@ -26,10 +24,6 @@ class MapemQuadratic(Regularised):
     """The prior's weight, for an image whose typical uptake is 1. Tuned, or found from held-out counts, if left out."""
 
     def solver(self, problem: Problem) -> Callable[[float], Tensor]:
-        from lowpet.recon.em import last
-        from lowpet.recon.neighbours import Neighbours
-        from lowpet.recon.priors import map_em, smooth_start, symmetric
-
         guide = problem.body if problem.mr is None or self.mr == "unused" else problem.mr
         neighbours, unit = Neighbours.alike(guide, problem.body, getattr(self, "neighbours", 26)), Neighbours.FULL
         if self.mr != "unused" and not getattr(self, "asymmetric", False):

@@ -1,15 +1,10 @@
 """MAPEM-Net."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
+lazy from torch import nn
 
 from lowpet.methods._unrolled import UnrolledEm
-
-if TYPE_CHECKING:
-    from torch import nn
+lazy from lowpet.learn.networks.unrolled import Admm
 
 
 class MapemNet(UnrolledEm):
@@ -23,6 +18,4 @@ class MapemNet(UnrolledEm):
     start_iterations: int = Field(4, ge=0, le=100)
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.unrolled import Admm
-
         return Admm(self.modules, self.width, self.strength)

@@ -1,21 +1,16 @@
 """The thesis's four 3D micro-networks."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from pydantic import Field
+lazy import numpy as np
+lazy from torch import nn
 
 from lowpet.methods._chapter3 import FourInputs, VolumeNetwork
-
-if TYPE_CHECKING:
-    import numpy as np
-    from torch import nn
-
-    from lowpet.device import Device
-    from lowpet.learn.data import Pair
-    from lowpet.learn.inference import Reach
+lazy from lowpet.device import Device
+lazy from lowpet.learn.data import Pair
+lazy from lowpet.learn.inference import Reach
+lazy from lowpet.learn.networks.micro import Bounded, micro_network
 
 
 class Micronet(FourInputs):
@@ -29,8 +24,6 @@ class Micronet(FourInputs):
     """Channels of each hidden layer."""
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.micro import micro_network
-
         return micro_network(4, self.width, self.depth)
 
     def reach(self) -> Reach:
@@ -64,8 +57,6 @@ class PreliminaryMicronet(_Bounded):
         return ("psf",)
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.micro import Bounded
-
         return Bounded(2, 9, 18)
 
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
@@ -78,8 +69,6 @@ class ProductMicronet(_Bounded):
     name = "micronet-product"
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.micro import Bounded
-
         return Bounded(5, 63, 63)
 
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:

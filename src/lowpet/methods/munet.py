@@ -1,18 +1,13 @@
 """The micro-networks in 2D."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
+lazy import numpy as np
+lazy from torch import nn
 
 from lowpet.methods._chapter5 import SliceNetwork
-
-if TYPE_CHECKING:
-    import numpy as np
-    from torch import nn
-
-    from lowpet.device import Device
+lazy from lowpet.device import Device
+lazy from lowpet.image.nlm import guided_means
+lazy from lowpet.learn.networks.micro import micro_network
 
 
 class Munet(SliceNetwork):
@@ -20,8 +15,6 @@ class Munet(SliceNetwork):
     halo = 3
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.micro import micro_network
-
         return micro_network(2, 32, dimensions=2)
 
 
@@ -36,15 +29,9 @@ class MunetP(Munet):
     """Of the NLM input, in voxels."""
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.micro import micro_network
-
         return micro_network(4, 63, dimensions=2)
 
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
-        import numpy as np
-
-        from lowpet.image.nlm import guided_means
-
         pet, guide = super().channels(pets, mr, device)
         box = np.array([self.nlm_width, self.nlm_width, 1])
         return [pet, guide, pet * guide, guide if mr is None else guided_means(pet, mr, self.nlm_omega, box, device)]

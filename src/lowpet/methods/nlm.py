@@ -1,19 +1,16 @@
 """MR-guided non-local means."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field
+lazy import numpy as np
 
 from lowpet.methods._denoiser import Inputs, Model
 from lowpet.methods._filter import Filter, Strength
 from lowpet.physics.scanner import MMR_VOXEL_MM
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from lowpet.device import Device
+lazy from lowpet.device import Device
+lazy from lowpet.image.masks import foreground, standardised
+lazy from lowpet.image.nlm import guided_means
 
 
 class Nlm(Filter):
@@ -28,9 +25,6 @@ class Nlm(Filter):
     """Of the box, in voxels of 2.09 mm. Other voxels get the nearest box of the same size in mm."""
 
     def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
-        from lowpet.image.masks import foreground, standardised
-        from lowpet.image.nlm import guided_means
-
         pet = inputs.pets[0]
         assert inputs.mr is not None and self.omega is not None
         widths = 2 * (self.width * MMR_VOXEL_MM / pet.voxel_mm // 2).clip(1, 10).astype(int) + 1

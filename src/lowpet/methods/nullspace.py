@@ -1,23 +1,19 @@
 """The null-space network for resolution recovery, and its unconstrained twin."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from pydantic import Field
+lazy import numpy as np
+lazy import torch
+lazy from torch import nn
 
 from lowpet.methods._denoiser import OneInput
 from lowpet.methods._network import Network
-
-if TYPE_CHECKING:
-    import numpy as np
-    from torch import nn
-
-    from lowpet.device import Device
-    from lowpet.learn.data import Pair
-    from lowpet.learn.inference import Reach
-    from lowpet.learn.parts import Stage
+lazy from lowpet.device import Device
+lazy from lowpet.learn.data import Pair
+lazy from lowpet.learn.inference import Reach
+lazy from lowpet.learn.networks.nullspace import NullSpace, core
+lazy from lowpet.learn.parts import Stage, adam, constant, nrmse
 
 
 class Unconstrained(OneInput, Network):
@@ -33,16 +29,12 @@ class Unconstrained(OneInput, Network):
     """Times the weights' L1 norm. The thesis adds 1e-4 of it to the summed NRMSE of 19 volumes."""
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.nullspace import core
-
         return core()
 
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
         return pets
 
     def stages(self) -> list[Stage]:
-        from lowpet.learn.parts import Stage, adam, constant, nrmse
-
         return [Stage(nrmse, adam, self.learning_rate, constant, penalty=self.weight_penalty)]
 
 
@@ -56,13 +48,9 @@ class Nullspace(Unconstrained):
     """Richardson-Lucy steps inside the network."""
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.nullspace import NullSpace
-
         return NullSpace(self.fwhm_mm, self.iterations)
 
     def adapt(self, network: nn.Module, pairs: list[Pair], voxel_mm: np.ndarray) -> None:
-        import torch
-
         network.get_buffer("voxel_mm").copy_(torch.from_numpy(voxel_mm))
 
     def reach(self) -> Reach:

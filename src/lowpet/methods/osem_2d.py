@@ -1,20 +1,16 @@
 """OSEM of the rebinned slices, which the 2D methods are ranked against."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from pydantic import Field
+lazy from torch import Tensor
 
 from lowpet.methods._filter import Strength
 from lowpet.methods._from_counts import FromSlices
 from lowpet.methods._regularised import Regularised
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from lowpet.recon.problem import Problem
+lazy from lowpet.physics.psf import spread
+lazy from lowpet.recon.em import last, osem
+lazy from lowpet.recon.problem import Problem
 
 
 class Osem2d(FromSlices, Regularised):
@@ -29,9 +25,6 @@ class Osem2d(FromSlices, Regularised):
     """Of a Gaussian filter within each slice; null tunes it."""
 
     def solver(self, problem: Problem) -> Callable[[float], Tensor]:
-        from lowpet.physics.psf import spread
-        from lowpet.recon.em import last, osem
-
         image, projector = (
             last(osem(problem.model, problem.counts, self.iterations, self.subsets)),
             problem.model.projector,

@@ -1,17 +1,11 @@
 """Two published residual U-nets, as the thesis rebuilt them."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
+lazy from torch import nn
 
 from lowpet.methods._chapter5 import SliceNetwork
-
-if TYPE_CHECKING:
-    from torch import nn
-
-    from lowpet.learn.parts import Stage
+lazy from lowpet.learn.networks.unets import pooled_unet
+lazy from lowpet.learn.parts import Stage, adam, constant, l1, rmsprop
 
 
 class ResUnetC(SliceNetwork):
@@ -21,13 +15,9 @@ class ResUnetC(SliceNetwork):
     learning_rate: float = Field(2e-4, gt=0)
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.unets import pooled_unet
-
         return pooled_unet(2, 16, summed=False)
 
     def stages(self) -> list[Stage]:
-        from lowpet.learn.parts import Stage, adam, constant, l1
-
         return [Stage(l1, adam, self.learning_rate, constant)]
 
 
@@ -36,12 +26,8 @@ class ResUnetX(SliceNetwork):
     reference = "Xu et al. 2020; da Costa-Luis 2021, chapter 5"
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.unets import pooled_unet
-
         return pooled_unet(2, 32, summed=True)
 
     def stages(self) -> list[Stage]:
-        from lowpet.learn.parts import Stage, l1, rmsprop
-
         # The published rate falls to a quarter over 120 epochs, a tenth of the patience.
         return [Stage(l1, rmsprop, self.learning_rate, lambda done: max(1 - 7.5 * done, 0.25))]

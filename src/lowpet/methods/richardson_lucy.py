@@ -1,18 +1,12 @@
 """Richardson-Lucy deconvolution."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
+lazy import numpy as np
 
 from lowpet.methods._denoiser import Inputs, Model
 from lowpet.methods._filter import Filter, Strength
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from lowpet.device import Device
+lazy from lowpet.device import Device
+lazy from lowpet.image.richardson_lucy import deconvolved
 
 
 class RichardsonLucy(Filter):
@@ -28,7 +22,5 @@ class RichardsonLucy(Filter):
     """Of the Gaussian blur to undo."""
 
     def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
-        from lowpet.image.richardson_lucy import deconvolved
-
         assert self.iterations is not None
         return deconvolved(inputs.pets[0].data, self.fwhm_mm, inputs.pets[0].voxel_mm, self.iterations)

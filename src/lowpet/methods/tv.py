@@ -1,18 +1,13 @@
 """Total-variation denoising."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
+lazy import numpy as np
 
 from lowpet.methods._denoiser import Inputs, Model
 from lowpet.methods._filter import Filter, Strength
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from lowpet.device import Device
+lazy from lowpet.device import Device
+lazy from lowpet.image.masks import foreground
+lazy from lowpet.image.total_variation import total_variation
 
 
 class TotalVariation(Filter):
@@ -26,9 +21,6 @@ class TotalVariation(Filter):
     """Of the gradient's length, as a multiple of the image's standard deviation in the head. Tuned if left out."""
 
     def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
-        from lowpet.image.masks import foreground
-        from lowpet.image.total_variation import total_variation
-
         pet = inputs.pets[0]
         assert self.weight_mm is not None
         scale = float(pet.data[foreground(pet)].std()) or 1.0

@@ -1,15 +1,10 @@
 """The two 3D U-nets that the thesis sets against its micro-network."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
+lazy from torch import nn
 
 from lowpet.methods._chapter3 import FourInputs
-
-if TYPE_CHECKING:
-    from torch import nn
+lazy from lowpet.learn.networks.unets import strided_unet
 
 
 class UnetA(FourInputs):
@@ -22,8 +17,6 @@ class UnetA(FourInputs):
     """At each layer that halves the size."""
 
     def build(self) -> nn.Module:
-        from lowpet.learn.networks.unets import strided_unet
-
         return strided_unet(4, self.dropout)
 
 

@@ -66,7 +66,7 @@ class Acquisition(ABC):
         """Needed if `counts` leaves out the lines that counted nothing."""
         return None
 
-    def rough(self) -> "Acquisition":
+    def rough(self) -> Acquisition:
         """As much of it as a coarse image needs."""
         return self
 

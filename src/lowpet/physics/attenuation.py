@@ -28,7 +28,7 @@ class MuMap:
     per_cm: np.ndarray
 
     @classmethod
-    def summed(cls, maps: list[Volume], scanner: Scanner) -> "MuMap":
+    def summed(cls, maps: list[Volume], scanner: Scanner) -> MuMap:
         """The sum of maps that are in 1/cm and in scanner coordinates, each on any grid."""
         corners_mm = []
         for volume in maps:

@@ -31,7 +31,7 @@ class Axial(NamedTuple):
     margin: int  # zeros on each side of a segment's row
 
     @classmethod
-    def of(cls, scanner: Scanner) -> "Axial":
+    def of(cls, scanner: Scanner) -> Axial:
         def round_up(n: int, to: int) -> int:
             return -(-int(n) // to) * to
 

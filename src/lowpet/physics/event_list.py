@@ -65,7 +65,7 @@ class EventList(Acquisition):
     def timing_sigma_mm(self) -> float | None:
         return self.norm.timing.sigma_mm
 
-    def rough(self) -> "EventList":
+    def rough(self) -> EventList:
         every = -(-len(self.events) // _ROUGH_EVENTS) or 1
         return replace(
             self,

@@ -37,7 +37,7 @@ class EventTable:
     def arrays(self) -> list[np.ndarray]:
         return [*self.events.columns, self.crystals, self.box, *self.kernels]
 
-    def views(self, chosen: slice) -> "EventTable":
+    def views(self, chosen: slice) -> EventTable:
         return replace(self, events=self.events[chosen])
 
     def sweep(self, mode: int, image: np.ndarray, backs: np.ndarray, *data: Span) -> None:
@@ -73,7 +73,7 @@ class EventProjector(LineProjector):
         super().__init__(grid, support, EventTable(events, crystals, box, self.timing.kernels), device)
         self._check()
 
-    def of(self, events: Events) -> "EventProjector":
+    def of(self, events: Events) -> EventProjector:
         """The same projector, and its work space, for other events."""
         other = copy(self)
         other._table = replace(self._table, events=events)

@@ -23,13 +23,13 @@ class Events:
     timing: np.ndarray  # uint16 rows of a Timing
 
     @classmethod
-    def of(cls, first: np.ndarray, second: np.ndarray, timing: np.ndarray | None = None) -> "Events":
+    def of(cls, first: np.ndarray, second: np.ndarray, timing: np.ndarray | None = None) -> Events:
         timing = np.full(len(first), UNTIMED, np.uint16) if timing is None else timing
         first, second = (np.require(ends, np.uint32, ["C", "W"]) for ends in (first, second))
         return cls(first, second, np.require(timing, np.uint16, ["C", "W"]))
 
     @classmethod
-    def joined(cls, parts: Sequence["Events"]) -> "Events":
+    def joined(cls, parts: Sequence[Events]) -> Events:
         return cls.of(*map(np.concatenate, zip(*(part.columns for part in parts), strict=True)))
 
     @property
@@ -39,10 +39,10 @@ class Events:
     def __len__(self) -> int:
         return len(self.first)
 
-    def __getitem__(self, chosen: slice | np.ndarray) -> "Events":
+    def __getitem__(self, chosen: slice | np.ndarray) -> Events:
         return Events.of(*(column[chosen] for column in self.columns))
 
-    def untimed(self) -> "Events":
+    def untimed(self) -> Events:
         return Events.of(self.first, self.second)
 
 
@@ -62,7 +62,7 @@ class Timing:
     bins: np.ndarray  # (rows, 4): centre, width, FWHM of the timing error or 0 for none, share of the whole window
 
     @classmethod
-    def of(cls, *windows: tuple[np.ndarray, float]) -> "Timing":
+    def of(cls, *windows: tuple[np.ndarray, float]) -> Timing:
         """From bin edges and a FWHM, in mm, for each kind of pair. Their bins follow one another."""
         rows = [np.array([[0.0, 0.0, 0.0, 1.0]])]
         for edges, fwhm_mm in windows:

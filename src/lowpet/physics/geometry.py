@@ -28,7 +28,7 @@ class Geometry:
     to_ras: np.ndarray
 
     @classmethod
-    def around(cls, scanner: Scanner, points_mm: np.ndarray, voxel_mm: float, to_ras: np.ndarray) -> "Geometry":
+    def around(cls, scanner: Scanner, points_mm: np.ndarray, voxel_mm: float, to_ras: np.ndarray) -> Geometry:
         """With the grid whose circle holds these (n, 2) points of the object, up to the whole field of view."""
         grid = Grid.around(scanner, (0.0, 0.0), scanner.field_radius_mm + RIM_MM, voxel_mm)
         if len(points_mm):
@@ -39,7 +39,7 @@ class Geometry:
         return cls(scanner, grid, to_ras)
 
     @classmethod
-    def of(cls, volume: Volume, scanner: Scanner) -> "Geometry":
+    def of(cls, volume: Volume, scanner: Scanner) -> Geometry:
         """The geometry whose `volume` has this image's grid, for a subject who lies head first and supine."""
         to_ras = scanner_to_ras("HFS")
         along = volume.reoriented(to_ras).moved(np.linalg.inv(to_ras))

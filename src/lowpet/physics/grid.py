@@ -26,7 +26,7 @@ class Grid:
         object.__setattr__(self, "centre_mm", tuple(map(float, self.centre_mm)))
 
     @classmethod
-    def around(cls, scanner: Scanner, centre_mm: tuple[float, float], radius_mm: float, voxel_mm: float) -> "Grid":
+    def around(cls, scanner: Scanner, centre_mm: tuple[float, float], radius_mm: float, voxel_mm: float) -> Grid:
         """The smallest grid over all slices whose circle holds the given one."""
         n = 2 * int(np.ceil(radius_mm / voxel_mm - 1e-9))
         return cls((n, n, scanner.slices), (voxel_mm, voxel_mm, scanner.slice_mm), centre_mm)

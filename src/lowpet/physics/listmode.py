@@ -1,25 +1,21 @@
 """What every listmode format gives: events in time, the scanner that counted them, and the patient's place in it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lowpet.errors import InputError
 from lowpet.physics.scanner import SLABS, Scanner
-
-if TYPE_CHECKING:
-    from lowpet.physics.acquisition import Acquisition, Detection
-    from lowpet.physics.events import Events
-    from lowpet.physics.geometry import Geometry
-    from lowpet.physics.norm import Norm
-    from lowpet.physics.rays import Window
+lazy from lowpet.physics.acquisition import Acquisition, Detection
+lazy from lowpet.physics.events import Events
+lazy from lowpet.physics.geometry import Geometry
+lazy from lowpet.physics.norm import Norm
+lazy from lowpet.physics.rays import Window
 
 Draw = Callable[[np.ndarray, int], np.ndarray]  # (words, position of the first) -> the words to count
+type _Uncorrected = Acquisition  # a dataclass would import the class itself, and torch with it
 SURVEY_EVENTS = 1 << 23
 _TRUST = 20  # a radial bin with fewer delayeds than this stays near the fit
 
@@ -99,7 +95,7 @@ class Tally:
 class Counted:
     """One frame, with a scale of 1 and no attenuation or scatter yet."""
 
-    acquisition: Acquisition
+    acquisition: _Uncorrected
     tally: Tally
     dead_time_factor: float | None  # None if the scan does not tell
 

@@ -84,7 +84,7 @@ class AcquisitionModel:
         disc = torch.from_numpy(self.projector.support).to(self.factors)
         return disc[..., None].expand(self.projector.grid.shape)
 
-    def subset(self, index: int, count: int) -> "AcquisitionModel":
+    def subset(self, index: int, count: int) -> AcquisitionModel:
         """Every `count`-th view or event, from number `index`. Its data share this model's memory."""
         views = max(self.projector.sinogram_shape[0], 1)
         if not 0 <= index < count <= views:
@@ -94,21 +94,21 @@ class AcquisitionModel:
         projector = self.projector.views(chosen) if count > 1 else self.projector
         return AcquisitionModel(projector, factors, background, self.psf_mm, self._share(1 / count), self.basis, chosen)
 
-    def subsets(self, count: int) -> "list[AcquisitionModel]":
+    def subsets(self, count: int) -> list[AcquisitionModel]:
         """All `count` of them. They are kept, with their sensitivities."""
         if count not in self._subsets:
             self._subsets[count] = [self.subset(index, count) for index in range(count)]
         return self._subsets[count]
 
     @cached_property
-    def _subsets(self) -> "dict[int, list[AcquisitionModel]]":
+    def _subsets(self) -> dict[int, list[AcquisitionModel]]:
         return {}
 
     def select(self, counts: Tensor) -> Tensor:
         """The part of the whole model's counts that belongs to this subset."""
         return counts if self.views is None else counts[..., self.views, :, :]
 
-    def scaled(self, fraction: float) -> "AcquisitionModel":
+    def scaled(self, fraction: float) -> AcquisitionModel:
         """The model for a random fraction of the same counts."""
         factors, background = self.factors * fraction, self.background * fraction
         return replace(self, factors=factors, background=background, all_lines=self._share(fraction))

@@ -25,7 +25,7 @@ class Norm:
     bq_s_per_count: float | None  # the scanner quantification factor
 
     @classmethod
-    def ideal(cls, scanner: Scanner) -> "Norm":
+    def ideal(cls, scanner: Scanner) -> Norm:
         """Identical crystals, with gaps: what geometry alone gives. It has no calibration."""
         return cls(
             crystal=np.tile(scanner.is_crystal.astype(np.float32), (scanner.rings, 1)),
@@ -37,7 +37,7 @@ class Norm:
             bq_s_per_count=None,
         )
 
-    def with_dead_time(self, bucket_rates_per_s: np.ndarray) -> "Norm":
+    def with_dead_time(self, bucket_rates_per_s: np.ndarray) -> Norm:
         """The norm at these singles rates, one for each bucket."""
         rings, crystals = self.crystal.shape
         rates = bucket_rates_per_s.reshape(rings // BUCKET_RINGS, crystals // BUCKET_CRYSTALS)

@@ -40,7 +40,7 @@ class Outline:
     is_round: bool  # whether the crystals lie near enough to it for its scatter to be theirs
 
     @classmethod
-    def of(cls, scanner: Scanner, crystals_mm: np.ndarray) -> "Outline":
+    def of(cls, scanner: Scanner, crystals_mm: np.ndarray) -> Outline:
         xy_mm, size_mm = crystals_mm[:, :2].astype(float), scanner.radius_mm / 500
         while (cell := np.unique((xy_mm // size_mm) @ [1, 1e6], return_inverse=True)[1]).max() >= _MOST_CELLS:
             size_mm *= 1.3

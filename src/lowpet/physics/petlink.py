@@ -14,6 +14,7 @@ from lowpet.physics.norm import Norm
 from lowpet.physics.orientation import scanner_to_ras
 from lowpet.physics.rays import Window
 from lowpet.physics.scanner import Scanner
+lazy from lowpet.physics.acquisition import Sinograms
 
 _SINGLES_POLL_S = 2.0
 
@@ -61,7 +62,7 @@ class Petlink(Listmode):
     def lacks(self) -> set[str]:
         return set() if self.norm else {"normalisation"}
 
-    def with_norm(self, norm: Norm) -> "Petlink":
+    def with_norm(self, norm: Norm) -> Petlink:
         return replace(self, norm=norm)
 
     def positions(self, frame: Frame) -> range:
@@ -81,8 +82,6 @@ class Petlink(Listmode):
         return next(histograms(self.scanner, self.words, parts, self.span_ms[1]))
 
     def counted(self, frame: Frame, geometry: Geometry, draws: Sequence[Draw | None]) -> Iterator[Counted]:
-        from lowpet.physics.acquisition import Sinograms  # it brings torch, which counting does without
-
         norm, parts = self.detection, [self.positions(frame)]
         for found in histograms(self.scanner, self.words, parts, self.span_ms[1], geometry.window, draws):
             assert found.counts is not None

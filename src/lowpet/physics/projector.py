@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from torch import Tensor
@@ -19,8 +19,6 @@ from lowpet.physics.rays import RayTable, Window
 from lowpet.physics.scanner import Scanner
 from lowpet.physics.workspace import CpuWorkspace, CudaWorkspace, Table
 from lowpet.tensors import as_tensor, empty
-
-Array = TypeVar("Array", np.ndarray, Tensor)
 
 
 class LineProjector:
@@ -48,7 +46,7 @@ class LineProjector:
         part._table = self._table.views(chosen)
         return part
 
-    def forward(self, image: Array) -> Array:
+    def forward[Array: (np.ndarray, Tensor)](self, image: Array) -> Array:
         """Line integrals, in the image's unit times mm. This and `adjoint` are differentiable."""
         if isinstance(image, Tensor) and image.requires_grad:
             return linear(image, self.forward, self.adjoint)
@@ -58,7 +56,7 @@ class LineProjector:
 
         return self._each(project, [(image, self.grid.shape)], self.sinogram_shape)
 
-    def adjoint(self, sinogram: Array) -> Array:
+    def adjoint[Array: (np.ndarray, Tensor)](self, sinogram: Array) -> Array:
         """Back-projection: the exact transpose of `forward`."""
         if isinstance(sinogram, Tensor) and sinogram.requires_grad:
             return linear(sinogram, self.adjoint, self.forward)
@@ -81,7 +79,7 @@ class LineProjector:
         sinograms = [(sinogram, self.sinogram_shape) for sinogram in (counts, factors, background)]
         return self._each(project, [(image, self.grid.shape), *sinograms], self.grid.shape)
 
-    def _each(
+    def _each[Array: (np.ndarray, Tensor)](
         self,
         project: Callable[[list[Tensor], Tensor], None],
         inputs: list[tuple[Array, tuple[int, int, int]]],
@@ -122,7 +120,7 @@ class _Planes:
     def arrays(self) -> list[np.ndarray]:
         return [self.rays.walks, self.rays.lines, self.scanner.segments.astype(np.int32, order="C")]
 
-    def views(self, chosen: slice) -> "_Planes":
+    def views(self, chosen: slice) -> _Planes:
         return replace(self, rays=self.rays.views(chosen))
 
     def sweep(self, mode: int, image: np.ndarray, backs: np.ndarray, *data: Span) -> None:

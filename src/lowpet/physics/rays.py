@@ -23,11 +23,11 @@ class Window:
     width: int
 
     @classmethod
-    def full(cls, scanner: Scanner) -> "Window":
+    def full(cls, scanner: Scanner) -> Window:
         return cls(scanner, np.zeros(scanner.views, np.int64), scanner.radial_bins)
 
     @classmethod
-    def crossing(cls, scanner: Scanner, grid: Grid, circular: bool = True) -> "Window":
+    def crossing(cls, scanner: Scanner, grid: Grid, circular: bool = True) -> Window:
         """The narrowest window that holds every ray through the grid, or through its circle."""
         used = _walk(cls.full(scanner), grid, circular)[0][..., 0] > 0
         first, last = used.argmax(axis=1), scanner.radial_bins - used[:, ::-1].argmax(axis=1)
@@ -87,13 +87,13 @@ class RayTable:
     lines: np.ndarray  # (views, width, 6) float32: u0, du, t0, dt, transaxial step in mm, slope of segment 1
 
     @classmethod
-    def build(cls, window: Window, grid: Grid, circular: bool, skip: np.ndarray | None = None) -> "RayTable":
+    def build(cls, window: Window, grid: Grid, circular: bool, skip: np.ndarray | None = None) -> RayTable:
         walks, lines = _walk(window, grid, circular)
         if skip is not None:
             walks[skip, 0] = 0
         return cls(walks, lines)
 
-    def views(self, chosen: slice) -> "RayTable":
+    def views(self, chosen: slice) -> RayTable:
         return RayTable(np.ascontiguousarray(self.walks[chosen]), np.ascontiguousarray(self.lines[chosen]))
 
 

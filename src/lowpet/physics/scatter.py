@@ -31,7 +31,7 @@ class Scatter:
     profiles: np.ndarray | None = None  # of each pair of nodes: its share at each of TOF_STEPS times of flight
 
     @classmethod
-    def simulated(cls, scanner: Scanner, single: SingleScatter, activity: Volume) -> "Scatter":
+    def simulated(cls, scanner: Scanner, single: SingleScatter, activity: Volume) -> Scatter:
         """Single and multiple scatter at their physical scale. `activity` is in scanner coordinates."""
         once = single(activity)
         rings, crystals = node_positions(scanner)
@@ -40,7 +40,7 @@ class Scatter:
         spread = ndimage.gaussian_filter(once, sigma, mode=["nearest", "wrap"] * 2)
         return cls(scanner, once + np.float32(_MULTIPLE_SHARE) * spread)
 
-    def scaled(self, by_slab: float | np.ndarray) -> "Scatter":
+    def scaled(self, by_slab: float | np.ndarray) -> Scatter:
         """Times one factor, or one for each slab."""
         place = (np.add.outer(*[np.arange(NODE_RINGS)] * 2) / (2 * NODE_RINGS - 2)) * SLABS - 0.5
         factor = np.interp(place, np.arange(SLABS), np.broadcast_to(by_slab, SLABS))
@@ -50,7 +50,7 @@ class Scatter:
     def step_mm(self) -> float:
         return 2 * TOF_REACH * self.scanner.radius_mm / (TOF_STEPS - 1)
 
-    def timed(self, single: SingleScatter, activity: Volume, sigma_mm: float) -> "Scatter":
+    def timed(self, single: SingleScatter, activity: Volume, sigma_mm: float) -> Scatter:
         """With the profiles of single scatter, under a timing error."""
         # Sorting into steps, and interpolating between them, blur by half a step already.
         sigma = np.sqrt(max((sigma_mm / self.step_mm) ** 2 - 0.25, 1e-3))

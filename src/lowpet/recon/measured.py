@@ -54,7 +54,7 @@ class MeasuredScan:
         voxel_mm: float = MMR_VOXEL_MM,
         scatter: bool = True,
         calibration: float = 1.0,
-    ) -> "MeasuredScan":
+    ) -> MeasuredScan:
         """`mu_maps` are in 1/cm and patient coordinates, and add up."""
         for name, value in {"voxel size": voxel_mm, "calibration factor": calibration}.items():
             if not 0 < value < np.inf:

@@ -130,7 +130,7 @@ class Neighbours:
         patch_radius: int = 0,
         sigma: float = np.inf,
         itself: bool = False,
-    ) -> "Neighbours":
+    ) -> Neighbours:
         """In a cube round each voxel, the `count` whose patches of the guide are nearest to its own.
 
         Their weights are Gaussian in the patches' RMS difference.
@@ -148,7 +148,7 @@ class Neighbours:
         _choose_all(flat, inner.ravel(), starts, offsets, steps[:, 2].copy(), depth, patch, count, per_square, weights)
         return cls(inner, starts, offsets, weights)
 
-    def transposed(self) -> "Neighbours":
+    def transposed(self) -> Neighbours:
         opposite = (self.offsets[:, None] == -self.offsets).argmax(axis=1)
         if len(self.starts) == 0:
             return self

@@ -36,7 +36,7 @@ class Problem:
     mr: np.ndarray | None
 
     @classmethod
-    def of(cls, scan: Acquisition, pet: Volume, mr: Volume | None, psf_mm: float, device: Device) -> "Problem":
+    def of(cls, scan: Acquisition, pet: Volume, mr: Volume | None, psf_mm: float, device: Device) -> Problem:
         """`pet` is any plain image of the scan; it gives only the level and the masks. `mr` is on its grid."""
         geometry = scan.geometry
         if not pet.same_grid(geometry.volume(np.zeros(geometry.grid.shape, np.float32))):
@@ -57,18 +57,18 @@ class Problem:
         """On the grid of `pet`, and in its units."""
         return self.geometry.volume(image.detach().clamp(min=0).cpu().numpy() * np.float32(self.level)).data
 
-    def rebinned(self, segments: int) -> "Problem":
+    def rebinned(self, segments: int) -> Problem:
         model, counts = rebinned_scan(self.model, self.counts, segments)
         return replace(self, model=model, counts=counts)
 
-    def slices(self, chosen: np.ndarray) -> "Problem":
+    def slices(self, chosen: np.ndarray) -> Problem:
         """An odd number of a rebinned problem's."""
         numbers, guide = torch.from_numpy(chosen).to(self.counts.device), self.mr
         model, counts = some_slices(self.model, numbers), self.counts.index_select(2, numbers)
         masks = self.body[..., chosen], self.core[..., chosen]
         return Problem(model, counts, self.geometry, self.level, *masks, None if guide is None else guide[..., chosen])
 
-    def split(self, share: float, seed: int | list[int]) -> tuple["Problem", "Problem"]:
+    def split(self, share: float, seed: int | list[int]) -> tuple[Problem, Problem]:
         """Two independent scans, with this share of the counts and with the rest."""
         kept = torch.from_numpy(split_counts(self.counts.cpu().numpy(), share, seed)).to(self.counts.device)
         first = self._half if share == 0.5 else self.model.scaled(share)

@@ -28,7 +28,7 @@ class Parallel:
     bin_mm: float
 
     @classmethod
-    def through(cls, window: Window, grid: Grid) -> "Parallel":
+    def through(cls, window: Window, grid: Grid) -> Parallel:
         return cls(grid, 2 * window.scanner.views, float(np.diff(window.scanner.bin_offset_mm).max()))
 
     @property

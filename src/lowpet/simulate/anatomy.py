@@ -5,6 +5,7 @@ from enum import IntEnum
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
+lazy from nilearn import datasets
 
 from lowpet.errors import InputError
 from lowpet.image.gaussian import blur, smooth
@@ -51,8 +52,6 @@ _WARP_MM, _WARP_SPACING_MM = 3.0, 24.0
 
 def _mni152_head(rng: np.random.Generator) -> Volume:
     """The MNI152 brain, inside shells of fluid, skull and scalp whose thickness is drawn at random."""
-    from nilearn import datasets  # slow to import
-
     images = datasets.load_mni152_gm_template(resolution=1), datasets.load_mni152_wm_template(resolution=1)
     grey, white = (np.pad(image.get_fdata(dtype=np.float32), 16) for image in images)
     affine = images[0].affine.copy()

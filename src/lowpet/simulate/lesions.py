@@ -19,7 +19,7 @@ class Lesion:
     @classmethod
     def around(
         cls, grid: Volume, centre: np.ndarray, radius_mm: float, blur_mm: float, rng: np.random.Generator | None = None
-    ) -> "Lesion":
+    ) -> Lesion:
         """A sphere at a position in voxels or, given `rng`, a lumpy ellipsoid of about its volume."""
         voxel_mm = grid.voxel_mm
         reach = ((2 if rng else 1) * radius_mm + 5) / voxel_mm

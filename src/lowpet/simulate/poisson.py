@@ -55,7 +55,7 @@ def count_shares(counts: float, reduce: Literal["time", "dose"]) -> tuple[float,
     """
     randoms = RANDOMS_SHARE
     if reduce == "dose":
-        activity = np.roots([RANDOMS_SHARE, 1 - RANDOMS_SHARE, -counts / FULL_COUNTS]).max()
+        activity = float(np.roots([RANDOMS_SHARE, 1 - RANDOMS_SHARE, -counts / FULL_COUNTS]).real.max())
         randoms = RANDOMS_SHARE * activity / (RANDOMS_SHARE * activity + 1 - RANDOMS_SHARE)
     scatter = (1 - randoms) * SCATTER_SHARE / (1 - RANDOMS_SHARE)
     return 1 - randoms - scatter, scatter, randoms

@@ -73,7 +73,7 @@ class Head:
     label: np.ndarray  # the set's own
 
     @classmethod
-    def of(cls, tissues: Volume, labels: np.ndarray) -> "Head":
+    def of(cls, tissues: Volume, labels: np.ndarray) -> Head:
         """From tissues, and labels on the same grid that divide them further."""
         codes = np.where(tissues.data > 0, labels, 0).astype(np.int32) * len(Tissue) + tissues.data
         used = np.union1d(0, np.flatnonzero(np.bincount(codes.ravel("K"))))

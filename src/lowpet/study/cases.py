@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lowpet.denoising import Counts
 from lowpet.image.volume import Volume
 from lowpet.io.images import read_image
 from lowpet.io.models import read_model
 from lowpet.methods import make_method
-from lowpet.methods._denoiser import Denoiser, Model
+from lowpet.methods._denoiser import Counts, Denoiser, Model
+lazy from lowpet.io.acquisitions import read_acquisition
 
 
 class Case(NamedTuple):
@@ -33,8 +33,6 @@ def counts_in(path: str | None) -> Counts:
     """They are read when a method asks, and not kept."""
 
     def read() -> Any:
-        from lowpet.io.acquisitions import read_acquisition
-
         return read_acquisition(Path(str(path)))
 
     return read if path else None

@@ -21,6 +21,12 @@ from lowpet.study.fingerprint import file_fingerprint, shipped_fingerprint
 from lowpet.study.plan import MeasuredSubject, Plan
 from lowpet.study.quantities import Level
 from lowpet.study.scans import Scan, read_scans
+lazy from lowpet.io.images import image_files, read_image
+lazy from lowpet.io.mumap import read_mu_map
+lazy from lowpet.io.petsird import is_petsird
+lazy from lowpet.io.scans import read_listmode
+lazy from lowpet.io.siemens import read_norm
+lazy from lowpet.io.wrappers import open_raw
 
 CONFIG_FILE, SCANS_FILE = Path("config/config.yaml"), Path("config/scans.tsv")
 _HEAD_BORE_MM = 160
@@ -59,14 +65,6 @@ def _noting(problems: list[str], subject: str) -> Iterator[None]:
 
 
 def _inspect(scan: Scan, problems: list[str]) -> MeasuredSubject | None:
-    # These bring numba and nibabel, which a study of phantoms can be planned without.
-    from lowpet.io.images import image_files, read_image
-    from lowpet.io.mumap import read_mu_map
-    from lowpet.io.petsird import is_petsird
-    from lowpet.io.scans import read_listmode
-    from lowpet.io.siemens import read_norm
-    from lowpet.io.wrappers import open_raw
-
     before, name, to_ras = len(problems), f"subject {scan.subject}", np.eye(4)
     with _noting(problems, name):
         listmode = read_listmode(Path(scan.listmode), orientation=scan.orientation)

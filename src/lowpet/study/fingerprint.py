@@ -24,24 +24,40 @@ def module_file(name: str) -> Path | None:
 
 
 class _Meaning(ast.NodeTransformer):
-    """Drops docstrings and imports made only for annotations, and lists the other imports."""
+    """Drops docstrings and type annotations, and lists the imports and the names that the rest uses."""
 
     def __init__(self) -> None:
-        self.imports: set[str] = set()
+        self.imports: list[tuple[str | None, set[str]]] = []  # the name that a lazy one binds, and the modules
+        self.used: set[str | None] = {None}
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
         return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
 
-    def visit_If(self, node: ast.If) -> ast.AST | None:
-        return None if ast.unparse(node.test) == "TYPE_CHECKING" else self.generic_visit(node)
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        return ast.arg(node.arg)
 
-    def visit_Import(self, node: ast.Import) -> ast.AST:
-        self.imports |= {alias.name for alias in node.names}
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.returns = None
+        return self.generic_visit(node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        """A field's annotation is kept, since it can limit a setting, but it makes no lazy import happen."""
+        node.value = node.value and self.visit(node.value)
         return node
 
-    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
-        self.imports |= {str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)}
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        self.used.add(node.id)
         return node
+
+    def visit_Import(self, node: ast.Import | ast.ImportFrom) -> ast.AST:
+        for alias in node.names:
+            modules = (
+                {alias.name} if isinstance(node, ast.Import) else {f"{node.module}.{alias.name}", str(node.module)}
+            )
+            self.imports.append(((alias.asname or alias.name.partition(".")[0]) if node.is_lazy else None, modules))
+        return node
+
+    visit_ImportFrom = visit_Import
 
 
 @cache
@@ -56,7 +72,8 @@ def _parsed(source: Path) -> tuple[str, frozenset[Path]]:
             for path in sorted(source.parent.iterdir())
             if path.suffix in (".html", ".js", ".yaml")
         )
-    return _digest([code]), frozenset(filter(None, map(module_file, meaning.imports)))
+    loaded = {module for name, modules in meaning.imports if name in meaning.used for module in modules}
+    return _digest([code]), frozenset(filter(None, map(module_file, loaded)))
 
 
 def code_fingerprint(*sources: Path) -> str:

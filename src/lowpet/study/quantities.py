@@ -18,7 +18,7 @@ class Level:
     is_fraction: bool = False
 
     @classmethod
-    def parse(cls, text: object) -> "Level":
+    def parse(cls, text: object) -> Level:
         """30M, 30 M, 3e7, 30000000 or 300k; 10% or 0.1."""
         found = re.fullmatch(rf"({_NUMBER}(e[+-]?\d+)?)(?P<unit>[kmg%]?|pct)", re.sub(r"[\s_]", "", str(text).lower()))
         if not found or not 0 < (number := float(found[1])) < 1e12:

@@ -103,7 +103,7 @@ def read_record(serializer: Any, data: np.ndarray, offset: int, name: str) -> tu
         if len(data) > offset + MOST_RECORD_BYTES:
             raise InputError(f"its {name} is over the limit of {MOST_RECORD_BYTES >> 30} GiB") from None
         raise CutOff(f"in its {name}") from None
-    except (ValueError, OverflowError, IndexError, MemoryError, struct.error):
+    except ValueError, OverflowError, IndexError, MemoryError, struct.error:
         raise InputError(f"its {name} is damaged; copy or convert it again") from None
 
 

@@ -40,12 +40,12 @@ def _geometry(cylinder: Cylinder) -> Any:
     centres_mm = cylinder.crystals_mm[: rings.shape[1]] @ TO_EQUIPMENT[:3, :3]
     elements = petsird.ReplicatedBoxSolidVolume(
         object=petsird.BoxSolidVolume(shape=box),
-        transforms=list(map(_transform, per_position * positions[0], centres_mm)),
+        transforms=list(map(_transform, per_position * positions[0], centres_mm, strict=True)),
     )
     shifts_mm = np.outer(rings[:, 0], [0, 0, -scanner.ring_pitch_mm])
     modules = petsird.ReplicatedDetectorModule(
         object=petsird.DetectorModule(detecting_elements=elements),
-        transforms=list(map(_transform, per_position * (positions[:, 0] - positions[0, 0]), shifts_mm)),
+        transforms=list(map(_transform, per_position * (positions[:, 0] - positions[0, 0]), shifts_mm, strict=True)),
     )
     return petsird.ScannerGeometry(replicated_modules=[modules])
 
