@@ -19,17 +19,17 @@ import timing  # noqa: F401  # it puts the tests' helpers on the path
 from nilearn import datasets
 from scipy import ndimage
 
-from lowpet.denoising import denoise_with_uncertainty
-from lowpet.device import CPU
+from lowpet.acquisition.draw import Draw
+from lowpet.api.denoising import denoise_with_uncertainty
+from lowpet.api.scans import open_scan
 from lowpet.evaluate.metrics import Scorer, region_masks
+from lowpet.formats.images import read_image, write_image
 from lowpet.image.gaussian import smooth
 from lowpet.image.registration import register
 from lowpet.image.resample import resample_like
-from lowpet.io.images import read_image, write_image
-from lowpet.io.scans import open_scan
-from lowpet.methods.em import Osem
 from lowpet.methods.keepnet import Keepnet
-from lowpet.simulate.draw import Draw
+from lowpet.methods.reconstruction.em import Osem
+from lowpet.runtime.device import CPU
 
 from helpers import save  # isort: skip
 

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from skimage import metrics, restoration
 from timing import SHAPES, VOXEL_MM, row, seconds
 
-from lowpet import Volume
+from lowpet import Image
 from lowpet.evaluate.metrics import ssim_map
 from lowpet.image.gaussian import SIGMA_PER_FWHM, blur, gaussian_taps
 from lowpet.image.nlm import guided_means
@@ -39,11 +39,11 @@ STAGES = {  # ours and the peer's, from an image and a second one
         lambda a, b: ndimage.gaussian_filter(a, SIGMA, mode="constant"),
     ),
     ("Resampling", "SciPy"): (
-        lambda a, b: resample(Volume(a, np.eye(4)), a.shape, TURN),
+        lambda a, b: resample(Image(a, np.eye(4)), a.shape, TURN),
         lambda a, b: ndimage.affine_transform(a, TURN, order=1),
     ),
     ("SSIM", "scikit-image"): (
-        lambda a, b: ssim_map(a, Volume(b, np.diag([*VOXEL_MM, 1])), 1.0),
+        lambda a, b: ssim_map(a, Image(b, np.diag([*VOXEL_MM, 1])), 1.0),
         lambda a, b: metrics.structural_similarity(a, b, data_range=1, gaussian_weights=True, sigma=SIGMA[0]),
     ),
     ("NLM, width 5", "NumPy"): (lambda a, b: guided_means(a, b, 0.5, 5), lambda a, b: numpy_nlm(a, b, 0.5, 5)),

@@ -10,10 +10,11 @@ import torch
 from timing import HEAD_GRID, seconds
 
 from lowpet import MMR, AcquisitionModel, Projector
-from lowpet.device import CPU, choose_device
 from lowpet.image.cuda_nlm import filter_on_card
 from lowpet.image.nlm import guided_means
+from lowpet.projectors.devices import choose_device
 from lowpet.recon.em import em_update
+from lowpet.runtime.device import CPU
 
 LINE_PROJECTOR = Path(__file__).with_name("line_projector.cu")
 

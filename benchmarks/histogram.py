@@ -14,8 +14,8 @@ import numpy as np
 from timing import row, seconds
 
 from lowpet import MMR
-from lowpet.io.scans import read_listmode
-from lowpet.physics.rays import Window
+from lowpet.api.scans import read_listmode
+from lowpet.scanner.rays import Window
 
 from helpers import LISTMODE_KEYS, PROMPT, header_bytes, timed  # isort: skip
 

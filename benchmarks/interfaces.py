@@ -19,16 +19,16 @@ from denoiser import FOLDER, scanned
 from peers import mattes
 from timing import row, seconds
 
-from lowpet.denoising import denoise
-from lowpet.device import CPU
+from lowpet.acquisition.draw import Draw
+from lowpet.api.denoising import denoise
+from lowpet.api.scans import open_scan
+from lowpet.formats.images import read_image, write_image
+from lowpet.formats.siemens.histogram import TIME_BITS, TIME_KIND
+from lowpet.image.image import Image
 from lowpet.image.registration import register
-from lowpet.image.volume import Volume
-from lowpet.io.images import read_image, write_image
-from lowpet.io.scans import open_scan
-from lowpet.methods.em import Osem
 from lowpet.methods.keepnet import Keepnet
-from lowpet.physics.histogram import TIME_BITS, TIME_KIND
-from lowpet.simulate.draw import Draw
+from lowpet.methods.reconstruction.em import Osem
+from lowpet.runtime.device import CPU
 
 SOURCE, HOME, LINES = scanned("head-15"), FOLDER / "interfaces", []
 RECON, IMAGES = "recon scan.l.hdr --norm norm.n.hdr --mu mu.nii.gz -o pet.nii.gz", "run results/images/s/full/1/"
@@ -92,7 +92,7 @@ def chain(copies):
         margins = [(n, 344 - length - n) for length in pet.shape[:2] for n in [(344 - length) // 2]]
         shift = np.eye(4)
         shift[:2, 3] = [-low for low, _ in margins]
-        write_image(Volume(np.pad(pet.data, [*margins, (0, 0)]), pet.affine @ shift), Path("wide.nii.gz"))
+        write_image(Image(np.pad(pet.data, [*margins, (0, 0)]), pet.affine @ shift), Path("wide.nii.gz"))
         note("`keepnet` on 344x344x127", size, 0, command("denoise wide.nii.gz --mr t1.nii.gz -o out.nii.gz"), None)
         note("`info`", size, 0, command("info scan.l.hdr"), None)
         note("`--help`", "", 0, command("--help"), None)

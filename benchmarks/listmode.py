@@ -9,11 +9,11 @@ import peers
 import petsird
 from timing import HEAD_GRID, row, seconds
 
-from lowpet import Volume
-from lowpet.io.petsird.writer import write_petsird
-from lowpet.io.scans import read_listmode
-from lowpet.physics.event_projector import EventProjector
-from lowpet.physics.scanner import plain_cylinder
+from lowpet import Image
+from lowpet.api.scans import read_listmode
+from lowpet.formats.petsird.writer import write_petsird
+from lowpet.projectors.listmode.projector import EventProjector
+from lowpet.scanner.rings import plain_cylinder
 from lowpet.simulate.events import EventSimulator
 from lowpet.simulate.phantom import on_scanner_grid
 
@@ -24,7 +24,7 @@ rng = np.random.default_rng(0)
 
 def simulator(counts):
     place = np.stack(np.meshgrid(*map(HEAD_GRID.axis_mm, range(3)), indexing="ij"), -1)
-    head = Volume((np.linalg.norm(place / [75, 95, 85], axis=-1) < 1).astype(np.float32), HEAD_GRID.affine)
+    head = Image((np.linalg.norm(place / [75, 95, 85], axis=-1) < 1).astype(np.float32), HEAD_GRID.affine)
     return EventSimulator(*on_scanner_grid(head.with_data(8000 * head.data), None, SCANNER), counts, SCANNER)
 
 

@@ -19,15 +19,15 @@ from peers import mattes
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from lowpet.device import CPU
+from lowpet.acquisition.draw import Draw
+from lowpet.api.scans import open_scan
+from lowpet.formats.images import read_image
 from lowpet.image.gaussian import blur
 from lowpet.image.masks import grow
 from lowpet.image.registration import register
 from lowpet.image.resample import resample_like
-from lowpet.io.images import read_image
-from lowpet.io.scans import open_scan
-from lowpet.methods.em import Osem
-from lowpet.simulate.draw import Draw
+from lowpet.methods.reconstruction.em import Osem
+from lowpet.runtime.device import CPU
 
 from helpers import centred_grid, save, world  # isort: skip
 

@@ -3,13 +3,13 @@
 import numpy as np
 from timing import row, seconds
 
-from lowpet.device import CPU
 from lowpet.image.masks import standardised
-from lowpet.methods.em import Osem
+from lowpet.methods.reconstruction.em import Osem
 from lowpet.recon.em import osem
 from lowpet.recon.neighbours import Neighbours
 from lowpet.recon.priors import Kernel, kernel_em, map_em, symmetric
 from lowpet.recon.problem import Problem
+from lowpet.runtime.device import CPU
 from lowpet.simulate.anatomy import warped_mni152
 from lowpet.simulate.phantom import make_phantom
 from lowpet.simulate.poisson import expected_scan, realisation

@@ -13,9 +13,10 @@ import torch
 from emulator import emulated_driver
 from hypothesis import settings
 
-from lowpet import cuda
-from lowpet.cuda import Cuda
-from lowpet.device import CPU, Device, choose_device
+from lowpet.projectors.devices import choose_device
+from lowpet.runtime import cuda
+from lowpet.runtime.cuda import Cuda
+from lowpet.runtime.device import CPU, Device
 from lowpet.simulate.anatomy import warped_mni152
 from lowpet.simulate.phantom import make_phantom
 

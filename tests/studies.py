@@ -16,7 +16,7 @@ from helpers import PROMPT, addresses, points_from, save, timed, write_norm, wri
 
 from lowpet.io.models import write_model
 from lowpet.methods._denoiser import Model
-from lowpet.shipped import ROOT
+from lowpet.runtime.shipped import ROOT
 from lowpet.study.check import check_study, read_config
 
 ODD = 'my dàta, O\'Neil "x" =<b>{a}$(id)&'  # a folder's name that must stay text

@@ -14,10 +14,10 @@ from scipy import ndimage
 from studies import configure, list_scans, run
 
 from lowpet import MMR, InputError
-from lowpet.io.scans import open_scan, read_listmode
-from lowpet.physics.event_list import EventList
-from lowpet.physics.events import Events
-from lowpet.simulate.draw import Draw
+from lowpet.acquisition.draw import Draw
+from lowpet.acquisition.event_list import EventList
+from lowpet.api.scans import open_scan, read_listmode
+from lowpet.scanner.events import Events
 from lowpet.study.check import check_study
 
 RING = Panels()

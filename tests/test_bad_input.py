@@ -18,14 +18,14 @@ from safetensors.numpy import save_file
 from test_readers import WORDS, dicom, wrap
 
 from lowpet import MMR, InputError
-from lowpet.io.mumap import read_mu_map
-from lowpet.io.scans import read_listmode
-from lowpet.io.siemens import read_norm
-from lowpet.physics import histogram
-from lowpet.physics.calibration import counts_per_activity, suv_per_bq_per_ml
-from lowpet.physics.petlink import Petlink
-from lowpet.physics.rays import Window
-from lowpet.simulate import draw
+from lowpet.acquisition import draw
+from lowpet.api.scans import read_listmode
+from lowpet.corrections.calibration import counts_per_activity, suv_per_bq_per_ml
+from lowpet.formats.mumap import read_mu_map
+from lowpet.formats.siemens import histogram
+from lowpet.formats.siemens.files import read_norm
+from lowpet.formats.siemens.petlink import Petlink
+from lowpet.scanner.rays import Window
 
 MANY = settings(
     max_examples=150,

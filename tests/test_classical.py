@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from skimage import restoration
 
 from lowpet import MMR, Grid, Projector
+from lowpet.acquisition.model import AcquisitionModel
 from lowpet.image.gaussian import blur, gaussian_taps
 from lowpet.image.richardson_lucy import deconvolved
 from lowpet.image.total_variation import total_variation
-from lowpet.physics.model import AcquisitionModel
 from lowpet.recon.fbp import fbp
 
 GRID = Grid((72, 72, MMR.slices), (2.5, 2.5, MMR.slice_mm), (40.0, -25.0))

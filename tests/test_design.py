@@ -12,9 +12,9 @@ import lowpet
 
 PACKAGE = Path(lowpet.__file__).parent
 # Each may import from those before it.
-LAYERS = ["image", "physics", "simulate", "recon", "learn", "methods", "denoising", "guided", "varied", "evaluate"]
-LAYERS += ["report", "io", "study", "cli"]
-EXCEPTIONS = {("methods/keepnet.py", "lowpet.io.models")}  # it comes with its weights
+LAYERS = ["runtime", "image", "scanner", "projectors", "corrections", "acquisition", "formats", "recon", "simulate"]
+LAYERS += ["learn", "methods", "io", "api", "evaluate", "report", "study", "cli"]
+EXCEPTIONS = {("methods/keepnet/__init__.py", "lowpet.io.models")}  # it comes with its weights
 
 
 def imports(path):
@@ -26,7 +26,7 @@ def imports(path):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_one_way_and_never_to_snakemake(layer):
     later = {f"lowpet.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :]} | {"snakemake"}
-    files = [*PACKAGE.glob(f"{layer}/**/*.py"), *PACKAGE.glob(f"{layer}.py")]
+    files = list(PACKAGE.glob(f"{layer}/**/*.py"))
     found = {(path.relative_to(PACKAGE).as_posix(), name) for path in files for name in imports(path)}
     assert files
     assert {pair for pair in found if any(f"{pair[1]}.".startswith(f"{name}.") for name in later)} <= EXCEPTIONS
@@ -34,7 +34,7 @@ def test_imports_point_one_way_and_never_to_snakemake(layer):
 
 @pytest.mark.parametrize(
     ("module", "slow"),
-    [("cli", {"numpy", "pydantic"}), ("study.launch", {"torch", "numba"}), ("io.scans", {"torch"})],
+    [("cli", {"numpy", "pydantic"}), ("study.launch", {"torch", "numba"}), ("api.scans", {"torch"})],
 )
 def test_what_must_start_quickly_leaves_the_slow_libraries_out(module, slow):
     command = [sys.executable, "-c", f"import sys, lowpet.{module}; print(*sys.modules)"]
@@ -43,3 +43,7 @@ def test_what_must_start_quickly_leaves_the_slow_libraries_out(module, slow):
 
 def test_the_citation_is_of_this_version():
     assert yaml.safe_load((Path(__file__).parents[1] / "CITATION.cff").read_text())["version"] == lowpet.__version__
+
+
+def test_every_module_is_in_a_layer():
+    assert {path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")} == {*LAYERS, "__init__.py"}

@@ -7,9 +7,9 @@ from emulator import SOURCES
 from helpers import SMALL, SMALL_GRID
 
 from lowpet import InputError
-from lowpet.cuda import compile_cuda
-from lowpet.device import CPU, choose_device
-from lowpet.physics.self_check import check_against_cpu
+from lowpet.projectors.devices import check_against_cpu, choose_device
+from lowpet.runtime.cuda import compile_cuda
+from lowpet.runtime.device import CPU
 
 choose = choose_device.__wrapped__  # without its cache
 

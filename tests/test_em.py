@@ -4,8 +4,8 @@ import torch
 from helpers import SMALL, SMALL_GRID
 
 from lowpet import AcquisitionModel, Projector
-from lowpet.device import CPU
 from lowpet.recon.em import em_update, last, osem, usable_subsets
+from lowpet.runtime.device import CPU
 
 
 def make_model(device, psf_mm=4.0, background=0.5):

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lowpet import Grid, InputError
-from lowpet.physics.cylinder import Cylinder
-from lowpet.physics.event_projector import EventProjector
-from lowpet.physics.events import Events, Timing
-from lowpet.physics.norm import Norm
-from lowpet.physics.pairs import pair_sums
-from lowpet.physics.rays import Window
+from lowpet.acquisition.cylinder import Cylinder
+from lowpet.corrections.norm import Norm
+from lowpet.corrections.pair_sums import pair_sums
+from lowpet.projectors.listmode.projector import EventProjector
+from lowpet.scanner.events import Events, Timing
+from lowpet.scanner.rays import Window
 from lowpet.simulate.poisson import uneven_norm
 
 GRID = Grid((23, 18, 31), (3.0, 3.0, 3.0), (5.0, -4.0))

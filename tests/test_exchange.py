@@ -12,7 +12,7 @@ from helpers import lowpet, refused
 from studies import configure, list_scans, measure, run
 
 from lowpet import InputError
-from lowpet.io.images import read_image
+from lowpet.formats.images import read_image
 from lowpet.study.check import check_study, read_config
 
 

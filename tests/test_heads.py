@@ -8,9 +8,9 @@ import pytest
 from studies import served
 
 from lowpet import InputError
+from lowpet.formats.heads import download_head, head_file, read_head
+from lowpet.image.regions import Region
 from lowpet.image.resample import resample_like
-from lowpet.io.heads import download_head, head_file, read_head
-from lowpet.regions import Region
 from lowpet.simulate.anatomy import Tissue
 from lowpet.simulate.phantom import make_phantom
 from lowpet.study.anatomy import head_for

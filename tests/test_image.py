@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from lowpet import InputError, Volume
+from lowpet import Image, InputError
+from lowpet.formats.images import read_image
 from lowpet.image.gaussian import blur, smooth
 from lowpet.image.masks import brain_from_pet, foreground
 from lowpet.image.nlm import guided_means
 from lowpet.image.registration import register
 from lowpet.image.resample import resample, rescale
-from lowpet.io.images import read_image
-from lowpet.physics.psf import spread
-from lowpet.tensors import as_tensor
+from lowpet.projectors.psf import spread
+from lowpet.runtime.tensors import as_tensor
 
 shapes = st.tuples(st.integers(1, 9), st.integers(1, 9), st.integers(1, 70))
 
@@ -49,7 +49,7 @@ def test_resampling_keeps_a_linear_field(angles, voxel_mm, fortran):
     field = np.tensordot([1.0, -2.0, 0.5], coordinates, 1)
     turn = np.eye(4)
     turn[:3, :3] = Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
-    source = Volume(np.asfortranarray(field) if fortran else field, affine)
+    source = Image(np.asfortranarray(field) if fortran else field, affine)
     found = resample(source, (6, 5, 4), turn @ centred_grid((6, 5, 4), voxel_mm)[0])
     np.testing.assert_allclose(
         found.data, found.world_mm(np.moveaxis(np.indices(found.shape), 0, -1)) @ [1, -2, 0.5], atol=1e-3

@@ -7,23 +7,23 @@ from helpers import centred_grid, load, lowpet, save
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lowpet import Volume
-from lowpet.denoising import denoise, denoise_with_uncertainty
-from lowpet.device import CPU
+from lowpet import Image
+from lowpet.api.denoising import denoise, denoise_with_uncertainty
 from lowpet.evaluate.metrics import Scorer, scored_brain
 from lowpet.evaluate.robustness import robustness_rows
+from lowpet.formats.images import read_image
 from lowpet.image.gaussian import smooth
+from lowpet.image.regions import Region
 from lowpet.image.resample import resample_like, rescale
-from lowpet.io.images import read_image
-from lowpet.learn.perturbed import _moved
 from lowpet.methods._denoiser import Example, Inputs
-from lowpet.methods.em import Osem
 from lowpet.methods.keepnet import Keepnet
-from lowpet.regions import Region
+from lowpet.methods.keepnet.phantoms import Head
+from lowpet.methods.keepnet.scans import varied_scans
+from lowpet.methods.keepnet.training import _moved
+from lowpet.methods.reconstruction.em import Osem
+from lowpet.runtime.device import CPU
 from lowpet.simulate.poisson import expected_scan, realisation
-from lowpet.simulate.varied_phantom import Head
 from lowpet.study.anatomy import head_for
-from lowpet.varied import varied_scans
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +78,7 @@ def test_the_command_serves_a_series_on_other_voxels_axes_and_units(head, pet, s
     assert image.min() >= 0 and image[..., 0].sum() == pytest.approx(1e-4 * other.data.sum(), rel=0.01)
     for data in (image, half_width):
         np.testing.assert_allclose(data[..., 1], 3 * data[..., 0], atol=0.01)
-    assert scorer([resample_like(Volume(1e4 * image[..., 0], affine), pet).data]).nrmse_percent[0] < 0.9 * gaussian[0]
+    assert scorer([resample_like(Image(1e4 * image[..., 0], affine), pet).data]).nrmse_percent[0] < 0.9 * gaussian[0]
 
 
 def test_an_mr_that_does_not_match_is_left_out_and_it_says_so(head, pet, model, caplog):
@@ -93,9 +93,9 @@ def test_input_that_it_does_not_know_is_only_smoothed(pet, model):
     ball = np.linalg.norm(coordinates, axis=0) < 55
     sparse = np.random.default_rng(0).poisson(0.01 * ball).astype(np.float32)
     for cause, image in {
-        "not a head's": Volume(np.float32(1 + ball), affine * [2, 2, 2, 1]),
-        "noisier": Volume(sparse, affine),
-        "smoother": Volume(smooth(ball, 25.0, 2.0), affine),
+        "not a head's": Image(np.float32(1 + ball), affine * [2, 2, 2, 1]),
+        "noisier": Image(sparse, affine),
+        "smoother": Image(smooth(ball, 25.0, 2.0), affine),
         "voxels of 8": rescale(pet, 8.0),
     }.items():
         out, half_width = denoise_with_uncertainty([image], None, model, CPU)

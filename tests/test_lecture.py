@@ -7,8 +7,7 @@ import pytest
 import torch
 from toys import scanned
 
-from lowpet.denoising import denoise
-from lowpet.device import CPU
+from lowpet.api.denoising import denoise
 from lowpet.image.gaussian import blur
 from lowpet.io.models import read_model, write_model
 from lowpet.learn.losses import multiscale_dissimilarity
@@ -17,6 +16,7 @@ from lowpet.learn.unrolling import Layout, Run
 from lowpet.methods import make_method
 from lowpet.methods._denoiser import Denoiser
 from lowpet.recon.em import em_update
+from lowpet.runtime.device import CPU
 
 # Those of the first two lines are published, or follow from what is.
 LECTURE = {"fbsem": 77_260, "bcd-net": 42_900, "lpd": 253_220, "apetnet": 171_421, "kernel-3": 9, "kernel-5": 25}

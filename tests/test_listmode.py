@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lowpet import MMR, InputError
-from lowpet.io.scans import read_listmode
-from lowpet.physics.histogram import histograms
-from lowpet.physics.norm import Norm
-from lowpet.physics.pairs import pair_sums, slab_pair_sums
-from lowpet.physics.petlink import Petlink
-from lowpet.physics.rays import Window
-from lowpet.simulate.draw import Draw
+from lowpet.acquisition.draw import Draw
+from lowpet.api.scans import read_listmode
+from lowpet.corrections.norm import Norm
+from lowpet.corrections.pair_sums import pair_sums, slab_pair_sums
+from lowpet.formats.siemens.histogram import histograms
+from lowpet.formats.siemens.petlink import Petlink
+from lowpet.scanner.rays import Window
 
 ADDRESSES = 4084 * 252 * 344
 

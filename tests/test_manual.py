@@ -13,14 +13,14 @@ import yaml
 from helpers import PROMPT, addresses, lowpet, points_from, save, timed, write_norm, write_scan
 from studies import COMMAND, write_lecture_models
 
-from lowpet import Volume
+from lowpet import Image
+from lowpet.formats.images import read_image
 from lowpet.image.resample import rescale
-from lowpet.io.images import read_image
 from lowpet.io.models import write_model
 from lowpet.methods._denoiser import Model
-from lowpet.methods.fbsem import Fbsem
-from lowpet.methods.gaussian import Gaussian
-from lowpet.shipped import ROOT
+from lowpet.methods.denoising.gaussian import Gaussian
+from lowpet.methods.reconstruction.fbsem import Fbsem
+from lowpet.runtime.shipped import ROOT
 from lowpet.study.check import check_study
 
 PAGES = [ROOT / "README.md", ROOT / "config/README.md", ROOT / "resources/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -74,7 +74,7 @@ def test_a_command(files, tmp_path, monkeypatch, head, line):
     assert np.linalg.norm(middle_mm(image) - middle_mm(truth)) < 10
 
 
-def middle_mm(image: Volume):
+def middle_mm(image: Image):
     coarse = rescale(image, 12.0)
     return coarse.world_mm(np.argwhere(coarse.data > 0.4 * np.quantile(coarse.data, 0.99)).mean(axis=0))
 

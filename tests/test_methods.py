@@ -8,14 +8,14 @@ from helpers import load, lowpet, refused, save
 from safetensors.numpy import save_file
 from toys import AFFINE, COORDINATES, INSIDE, TEST, TRAIN, VALIDATION, error
 
-from lowpet import InputError, Volume
-from lowpet.denoising import denoise
-from lowpet.device import CPU
+from lowpet import Image, InputError
+from lowpet.api.denoising import denoise
 from lowpet.io.models import read_model, write_model
-from lowpet.methods.gaussian import Gaussian
-from lowpet.methods.micronet import Micronet
-from lowpet.methods.nlm import Nlm
-from lowpet.methods.tv import TotalVariation
+from lowpet.methods.denoising.gaussian import Gaussian
+from lowpet.methods.denoising.micronet import Micronet
+from lowpet.methods.denoising.nlm import Nlm
+from lowpet.methods.denoising.tv import TotalVariation
+from lowpet.runtime.device import CPU
 
 QUICK = Micronet(steps=300, patch=14, batch=4)
 
@@ -65,7 +65,7 @@ def test_denoising_follows_units_axis_order_and_empty_space(model):
     def padded(voxels):
         shift = np.eye(4)
         shift[:3, 3] = -voxels
-        return [Volume(np.pad(pet.data, voxels), pet.affine @ shift) for pet in TEST.inputs.pets]
+        return [Image(np.pad(pet.data, voxels), pet.affine @ shift) for pet in TEST.inputs.pets]
 
     mr, turn = TEST.inputs.mr, np.eye(4)[:, [2, 0, 1, 3]] * [-1, 1, -1, 1]
     expected = denoise(padded(10), mr, model, CPU).data

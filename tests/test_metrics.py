@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage.metrics import structural_similarity
 
-from lowpet import InputError, Volume
+from lowpet import Image, InputError
 from lowpet.evaluate.metrics import Scorer, ssim_map
 from lowpet.evaluate.summary import ranked, unbiased
 from lowpet.evaluate.table import method_rows
 
 RNG = np.random.default_rng(0)
-TRUTH = Volume(RNG.uniform(1, 3, (24, 24, 24)).astype(np.float32), np.diag([1.274, 1.274, 1.274, 1]))
+TRUTH = Image(RNG.uniform(1, 3, (24, 24, 24)).astype(np.float32), np.diag([1.274, 1.274, 1.274, 1]))
 REGIONS = np.zeros(TRUTH.shape, np.uint8)
 REGIONS[4:20, 4:20, 4:20], REGIONS[10:13, 10:13, 10:13] = 1, 2
 
@@ -59,7 +59,7 @@ def test_a_model_is_not_scored_on_a_subject_it_learned_from():
 def test_recovery_by_size_and_the_observers_auc():
     regions = np.ones((60, 60, 60), np.uint8)
     regions[5:7, 5:7, 5:7] = regions[30:36, 30:36, 30:36] = 2
-    truth = Volume(np.where(regions == 2, 4, 1).astype(np.float32), np.diag([2.0, 2, 2, 1]))
+    truth = Image(np.where(regions == 2, 4, 1).astype(np.float32), np.diag([2.0, 2, 2, 1]))
     image = truth.data.copy()
     image[:10, :10, :10] = 0.5  # the small lesion is gone: it is rated below all but its own cube
     image[55, 55, 5:60:10] = 9  # six of the 216 cubes hold a false lesion

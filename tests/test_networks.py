@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from test_lecture import LECTURE
 from toys import INSIDE, TEST, TRAIN, VALIDATION, error
 
-from lowpet.denoising import denoise
-from lowpet.device import CPU
+from lowpet.api.denoising import denoise
 from lowpet.image.gaussian import blur
 from lowpet.io.models import read_model, write_model
 from lowpet.learn.blocks import convolution, fitted
@@ -26,6 +25,7 @@ from lowpet.learn.parts import Adversary, Stage, adam, constant, nrmse, squared_
 from lowpet.learn.training import Budget, still_improving, train_network
 from lowpet.methods import make_method
 from lowpet.methods._denoiser import Denoiser, Inputs
+from lowpet.runtime.device import CPU
 
 PARAMETERS = {
     "micronet-preliminary": 6_670,

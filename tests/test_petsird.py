@@ -16,11 +16,11 @@ from petsird.helpers import expand_detection_bin, get_detection_efficiency
 from petsird.helpers.geometry import get_detecting_box
 
 from lowpet import InputError
-from lowpet.io.petsird import stream
-from lowpet.io.petsird.records import preamble
-from lowpet.io.scans import open_scan, read_listmode
-from lowpet.physics.coincidences import DELAYED
-from lowpet.physics.events import Events
+from lowpet.acquisition.coincidences import DELAYED
+from lowpet.api.scans import open_scan, read_listmode
+from lowpet.formats.petsird import stream
+from lowpet.formats.petsird.records import preamble
+from lowpet.scanner.events import Events
 
 RING = Panels(radius_mm=60.0, panels=8, across=6, rings=4, tof_bins=131)
 PER_TYPE = 8 * 6 * 2  # crystals

@@ -8,8 +8,8 @@ import pytest
 from helpers import centre_of_mass, centred_grid, load, lowpet, save
 from scipy import ndimage
 
-from lowpet.io.scans import open_scan
-from lowpet.simulate.draw import Draw
+from lowpet.acquisition.draw import Draw
+from lowpet.api.scans import open_scan
 
 BQ_PER_ML, CENTRE_MM = 4000.0, (25.0, -15.0)
 

@@ -12,18 +12,18 @@ from scipy import sparse
 from toys import scanned
 
 from lowpet import AcquisitionModel, Grid, Projector
-from lowpet.denoising import denoise
-from lowpet.device import CPU
+from lowpet.acquisition.slices import slice_projector
+from lowpet.acquisition.split import split_counts
+from lowpet.api.denoising import denoise
 from lowpet.methods import make_method
 from lowpet.methods._denoiser import Denoiser
-from lowpet.physics.event_projector import EventProjector
-from lowpet.physics.events import Events, Timing
-from lowpet.physics.slices import slice_projector
+from lowpet.projectors.listmode.projector import EventProjector
 from lowpet.recon.em import em_update, last, osem
 from lowpet.recon.neighbours import Neighbours
 from lowpet.recon.priors import Kernel, fuse, kernel_em, map_em, symmetric
 from lowpet.recon.problem import Problem
-from lowpet.simulate.split import split_counts
+from lowpet.runtime.device import CPU
+from lowpet.scanner.events import Events, Timing
 
 TINY = Grid((4, 4, 15), (6.0, 6.0, 2.0))
 

@@ -23,13 +23,13 @@ from helpers import (
 )
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian, generate_uid
 
-from lowpet import MMR, InputError, Volume
+from lowpet import MMR, Image, InputError
+from lowpet.api.scans import read_listmode
+from lowpet.corrections.attenuation import MuMap
+from lowpet.formats.images import read_image, write_image
+from lowpet.formats.mumap import read_mu_map
+from lowpet.formats.siemens.files import read_norm
 from lowpet.image.resample import resample
-from lowpet.io.images import read_image, write_image
-from lowpet.io.mumap import read_mu_map
-from lowpet.io.scans import read_listmode
-from lowpet.io.siemens import read_norm
-from lowpet.physics.attenuation import MuMap
 
 WORDS = timed(addresses(ball((0, 0, 0), 9, 9000, np.random.default_rng(0)), np.random.default_rng(0)) + PROMPT, 1)
 SECRET = "Zyxwvut"
@@ -202,7 +202,7 @@ def test_a_light_table_is_taken_as_it_is(tmp_path):
 
 
 def test_mu_maps_in_any_axis_order_and_format_add_up(tmp_path):
-    turned = Volume(MU, AFFINE).reoriented(np.eye(4)[:, [2, 0, 1, 3]] * [-1, 1, -1, 1])
+    turned = Image(MU, AFFINE).reoriented(np.eye(4)[:, [2, 0, 1, 3]] * [-1, 1, -1, 1])
     keys = {"!INTERFILE": "", "name of data file": "mu.v", "image data byte order": "BIGENDIAN"}
     for n, (label, size, step) in enumerate([("y", 25, 5), ("z", 21, 6), ("x", 31, 4)], 1):
         keys |= {f"matrix axis label[{n}]": label, f"matrix size [{n}]": size, f"scale factor (mm/pixel) [{n}]": step}
@@ -210,12 +210,12 @@ def test_mu_maps_in_any_axis_order_and_format_add_up(tmp_path):
     MU.transpose(0, 2, 1).astype(">f4").tofile(tmp_path / "mu.v")
     paths = [save(tmp_path / "turned.nii.gz", turned.data, turned.affine), tmp_path / "mu.v.hdr"]
     total = MuMap.summed([read_mu_map(path, np.eye(4)) for path in paths], MMR)
-    once = resample(Volume(MU, AFFINE), total.grid.shape, total.grid.affine, boxes=True).data
+    once = resample(Image(MU, AFFINE), total.grid.shape, total.grid.affine, boxes=True).data
     assert np.abs(total.per_cm - 2 * once).sum() < 0.01 * once.sum()
     assert total.per_cm.sum() * np.prod(total.grid.voxel_mm) == pytest.approx(2 * MU.sum() * 120, rel=0.01)
     far = AFFINE + np.eye(4, k=1)[::1] * [[0], [0], [900], [0]]
     with pytest.raises(InputError, match="nothing inside the scanner"):
-        MuMap.summed([Volume(MU, far)], MMR)
+        MuMap.summed([Image(MU, far)], MMR)
 
 
 @pytest.mark.parametrize(
@@ -232,9 +232,9 @@ def test_unusable_images_are_refused(tmp_path, values, message):
 
 
 def test_images_round_trip_and_a_cut_one_is_refused(tmp_path):
-    write_image(Volume(MU, AFFINE, {"Units": "1/cm"}), path := tmp_path / "image.nii.gz")
+    write_image(Image(MU, AFFINE, {"Units": "1/cm"}), path := tmp_path / "image.nii.gz")
     volume = read_image(path)
-    assert volume.same_grid(Volume(MU, AFFINE)) and volume.facts["Units"] == "1/cm" and np.allclose(volume.data, MU)
+    assert volume.same_grid(Image(MU, AFFINE)) and volume.facts["Units"] == "1/cm" and np.allclose(volume.data, MU)
     path.write_bytes(path.read_bytes()[:-99])
     with pytest.raises(InputError, match="cut off"):
         read_image(path)

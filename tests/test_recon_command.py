@@ -19,10 +19,10 @@ from helpers import (
 )
 from scipy.spatial.transform import Rotation
 
-from lowpet import Volume
-from lowpet.io.scans import open_scan
-from lowpet.physics.norm import Norm
-from lowpet.physics.scanner import MMR
+from lowpet import Image
+from lowpet.api.scans import open_scan
+from lowpet.corrections.norm import Norm
+from lowpet.scanner.rings import MMR
 
 QUICK = "--iterations", 1, "--subsets", 4, "--voxel-mm", 4
 
@@ -146,7 +146,7 @@ def test_only_the_patients_mu_map_follows_a_movement(tmp_path, events):
     movement[1, 3] = 12
     scan = open_scan(write_scan(tmp_path, timed(events, 1)), mu=maps, scatter=False)
     mu = scan.acquire(follow=lambda _: movement).mu.volume.moved(scan.geometry.to_ras)
-    anterior_mm = Volume(mu.data, mu.affine).world_mm(np.moveaxis(np.indices(mu.shape), 0, -1))[..., 1]
+    anterior_mm = Image(mu.data, mu.affine).world_mm(np.moveaxis(np.indices(mu.shape), 0, -1))[..., 1]
     assert np.average(anterior_mm, weights=mu.data * (anterior_mm > -60)) == pytest.approx(12, abs=0.3)
     assert np.average(anterior_mm, weights=mu.data * (anterior_mm < -60)) == pytest.approx(-100, abs=0.3)
 

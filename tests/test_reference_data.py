@@ -5,19 +5,20 @@ import json
 import numpy as np
 import pytest
 from helpers import centre_of_mass, load, lowpet
+from studies import configure, list_scans, run
 
 from lowpet import MMR
+from lowpet.api.scans import read_listmode
+from lowpet.corrections.attenuation import MuMap
+from lowpet.corrections.pair_sums import pair_sums
+from lowpet.formats.images import read_image
+from lowpet.formats.mumap import read_mu_map
+from lowpet.formats.siemens.files import read_norm
+from lowpet.formats.siemens.histogram import PROMPT, TAG
+from lowpet.formats.siemens.petlink import Petlink
 from lowpet.image.gaussian import blur
 from lowpet.image.resample import resample_like
-from lowpet.io.images import read_image
-from lowpet.io.mumap import read_mu_map
-from lowpet.io.scans import read_listmode
-from lowpet.io.siemens import read_norm
-from lowpet.physics.attenuation import MuMap
-from lowpet.physics.histogram import PROMPT, TAG
-from lowpet.physics.pairs import pair_sums
-from lowpet.physics.petlink import Petlink
-from lowpet.physics.rays import Window
+from lowpet.scanner.rays import Window
 
 FULL = Window.full(MMR)
 HEADER = "mmr-brain-phantom/PET_ACQ_small.l.hdr.STIR"
@@ -107,3 +108,18 @@ def test_dicom_series_equals_its_nifti(data):
         series = read_image(data / "pet-t1-sarcoma" / path).reoriented()
         assert series.same_grid(nifti) and series.facts == {"Modality": "PT", "Units": "g/mL"}
         np.testing.assert_allclose(series.data, nifti.data, atol=1e-4)
+
+
+def test_the_excerpt_as_a_row_of_a_study_ends_in_a_denoised_image_and_a_report(data, tmp_path):
+    configure(tmp_path, methods=["keepnet"], reconstructions={"psf": {"iterations": 1}})
+    row = {"subject": "excerpt", "listmode": str(data / HEADER), "norm": str(data / "mmr-nema-norm/norm.n.hdr")}
+    list_scans(tmp_path, row)
+    assert "leaked" not in run(tmp_path)
+    plain, clean = (
+        read_image(tmp_path / f"results/images/excerpt/full/1/{name}.nii.gz") for name in ("plain", "keepnet")
+    )
+    stir = resample_like(read_image(data / "mmr-brain-phantom/stir_osem_nac.nii.gz"), plain)
+    smooth = blur(stir.data, 15.0, stir.voxel_mm).ravel()
+    before, after = (np.corrcoef(image.data.ravel(), smooth)[0, 1] for image in (plain, clean))
+    assert after > max(0.85, before) and clean.data.sum() == pytest.approx(plain.data.sum(), rel=0.03)
+    assert "excerpt" in (tmp_path / "results/report.html").read_text()

@@ -9,7 +9,7 @@ import pytest
 from helpers import load
 from studies import configure, jobs_run, list_scans, measure, run
 
-from lowpet.shipped import ROOT
+from lowpet.runtime.shipped import ROOT
 
 TEST, SCAN = "phantom-test-1/300k", "s1"
 SCORING = {f"score/{TEST}", f"figure/{TEST}", "metrics"}
@@ -95,7 +95,7 @@ def test_library_code_but_not_comments_or_a_reinstall(study, tmp_path):
     shutil.copy(ROOT / "Snakefile", tmp_path)
     for script in (tmp_path / "workflow/scripts").iterdir():
         script.touch()
-    copied, source = {"PYTHONPATH": str(tmp_path / "src")}, tmp_path / "src/lowpet/methods/gaussian.py"
+    copied, source = {"PYTHONPATH": str(tmp_path / "src")}, tmp_path / "src/lowpet/methods/denoising/gaussian.py"
     source.write_text(source.read_text() + "# A remark.\n")
     assert study.rerun(environment=copied) == set()
     source.write_text(source.read_text().replace("or 0.0", "or 0.01"))

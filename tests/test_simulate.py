@@ -3,11 +3,11 @@ import pytest
 from scipy import ndimage, stats
 
 from lowpet import MMR
-from lowpet.device import CPU
+from lowpet.corrections.pair_sums import slab_pair_sums
+from lowpet.image.regions import Region
 from lowpet.io.acquisitions import read_acquisition, write_acquisition
-from lowpet.methods.em import Osem
-from lowpet.physics.pairs import slab_pair_sums
-from lowpet.regions import Region
+from lowpet.methods.reconstruction.em import Osem
+from lowpet.runtime.device import CPU
 from lowpet.simulate.poisson import count_shares, expected_scan, poisson, realisation
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lowpet.denoising import denoise
-from lowpet.device import CPU
+from lowpet.api.denoising import denoise
+from lowpet.formats.images import read_image
 from lowpet.io.acquisitions import read_acquisition
-from lowpet.io.images import read_image
 from lowpet.io.models import read_model
 from lowpet.io.outputs import read_table
-from lowpet.methods.em import Mlem
+from lowpet.methods.reconstruction.em import Mlem
+from lowpet.runtime.device import CPU
 from lowpet.study.check import check_study, read_config
 
 STORED = Path(__file__).with_name("format-1")

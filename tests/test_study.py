@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from studies import write_lecture_models
 
 from lowpet import InputError
-from lowpet.shipped import ROOT
+from lowpet.runtime.shipped import ROOT
 from lowpet.study.check import check_study, read_config
 from lowpet.study.config import Config
 from lowpet.study.fingerprint import code_fingerprint

@@ -8,7 +8,7 @@ from helpers import PROMPT, timed, write_scan
 from studies import configure, run
 
 from lowpet import InputError
-from lowpet.shipped import ROOT
+from lowpet.runtime.shipped import ROOT
 from lowpet.study.check import check_study, read_config
 
 STUDIES = "micronets", "nullspace", "comparison"

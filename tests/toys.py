@@ -5,13 +5,13 @@ from functools import cache
 import numpy as np
 from helpers import centred_grid, world
 
-from lowpet import Grid, Scanner, Volume
-from lowpet.device import CPU
+from lowpet import Grid, Image, Scanner
 from lowpet.image.gaussian import smooth
 from lowpet.methods._denoiser import Example, Inputs
-from lowpet.methods.em import Osem
-from lowpet.physics.geometry import Geometry
-from lowpet.physics.orientation import scanner_to_ras
+from lowpet.methods.reconstruction.em import Osem
+from lowpet.runtime.device import CPU
+from lowpet.scanner.geometry import Geometry
+from lowpet.scanner.orientation import scanner_to_ras
 from lowpet.simulate.poisson import expected_scan, realisation
 
 AFFINE, COORDINATES = centred_grid((28, 30, 26), 2.08626)
@@ -23,7 +23,7 @@ def example(seed):
     grey = smooth(rng.normal(size=INSIDE.shape), 6.0, 1.0) > 0
     truth = np.float32(1000) * INSIDE * (1 + 3 * grey)
     pets = [rng.poisson(smooth(truth, fwhm_mm, 2.0) / 600) * np.float32(600) for fwhm_mm in (4.0, 2.0)]
-    volumes = [Volume(array.astype(np.float32), AFFINE) for array in (*pets, INSIDE * (150 - 50 * grey))]
+    volumes = [Image(array.astype(np.float32), AFFINE) for array in (*pets, INSIDE * (150 - 50 * grey))]
     return Example(f"s{seed}", Inputs(tuple(volumes[:2]), volumes[2]), truth.astype(np.float32), INSIDE)
 
 

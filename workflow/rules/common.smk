@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-from lowpet.errors import InputError
-from lowpet.io.cache import cache_folder
-from lowpet.io.heads import HEADS, is_address
+from lowpet.runtime.errors import InputError
+from lowpet.runtime.cache import cache_folder
+from lowpet.formats.heads import HEADS, is_address
 from lowpet.methods import all_methods
 from lowpet.study.config import NAME
 from lowpet.study.entries import HALVES, NOISE_FREE, STANDARD, VARIED

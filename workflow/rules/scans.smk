@@ -12,6 +12,7 @@ def scan_settings(script, w, **values):
         "orientation": scan.orientation,
         "voxel_mm": measured.voxel_mm,
         "scatter": measured.scatter,
+        "trust_mu": measured.trust_mu,
         "calibration": measured.calibration_factor,
     }
     return settings(script, files=scan.files_fingerprint, options=options, **values)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from lowpet.denoising import denoise, denoise_with_uncertainty
-from lowpet.io.images import read_image, write_image
+from lowpet.api.denoising import denoise, denoise_with_uncertainty
+from lowpet.formats.images import read_image, write_image
 from lowpet.study.cases import counts_in, model_for
 from lowpet.study.job import job, job_device
 

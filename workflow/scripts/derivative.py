@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lowpet.io.bids import write_derivative
+from lowpet.formats.bids import write_derivative
 from lowpet.study.job import job
 
 with job(snakemake) as settings:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lowpet.io.heads import download_head
+from lowpet.formats.heads import download_head
 from lowpet.study.job import job
 
 with job(snakemake) as settings:

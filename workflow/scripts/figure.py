@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from lowpet.evaluate.figures import side_by_side
-from lowpet.io.images import read_image
+from lowpet.formats.images import read_image
 from lowpet.io.outputs import read_table, write_figure
 from lowpet.study.job import job
 

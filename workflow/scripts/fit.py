@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from lowpet.evaluate.metrics import scored_brain
-from lowpet.image.volume import Volume
-from lowpet.io.images import read_image
+from lowpet.formats.images import read_image
+from lowpet.image.image import Image
 from lowpet.io.models import write_model
 from lowpet.methods import make_method
 from lowpet.methods._denoiser import Denoiser, Example, Inputs
@@ -19,7 +19,7 @@ from lowpet.study.job import job, job_device
 
 
 @cache
-def read(path: str) -> Volume:
+def read(path: str) -> Image:
     return read_image(Path(path))
 
 

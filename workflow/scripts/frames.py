@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from lowpet.io.images import write_image
-from lowpet.io.scans import open_scan
+from lowpet.api.scans import open_scan
+from lowpet.formats.images import write_image
 from lowpet.methods import make_method
 from lowpet.methods._reconstruction import Reconstruction
 from lowpet.recon.frames import reconstruct_frames

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from lowpet.acquisition.draw import Draw
+from lowpet.api.scans import open_scan
 from lowpet.io.acquisitions import write_acquisition
-from lowpet.io.scans import open_scan
-from lowpet.simulate.draw import Draw
 from lowpet.study.job import job, job_seed
 from lowpet.study.quantities import Level
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lowpet.io.images import read_image, write_image
+from lowpet.formats.images import read_image, write_image
 from lowpet.simulate.noise_free import noise_free
 from lowpet.study.job import job
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lowpet.io.images import write_image
-from lowpet.physics.scanner import MMR, plain_cylinder
+from lowpet.formats.images import write_image
+from lowpet.scanner.rings import MMR, plain_cylinder
 from lowpet.simulate.phantom import make_phantom
 from lowpet.study.anatomy import head_for
 from lowpet.study.job import job

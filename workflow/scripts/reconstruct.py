@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from lowpet.formats.images import write_image
 from lowpet.io.acquisitions import read_acquisition
-from lowpet.io.images import write_image
 from lowpet.methods import make_method
 from lowpet.methods._reconstruction import Reconstruction
 from lowpet.study.job import job, job_device

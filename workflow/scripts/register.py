@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from lowpet.evaluate.figures import overlay
+from lowpet.formats.images import read_image, write_image
 from lowpet.image.registration import registered
 from lowpet.image.resample import resample_like
-from lowpet.io.images import read_image, write_image
 from lowpet.io.outputs import write_figure
 from lowpet.study.job import job
 

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from lowpet.atomic import atomic
+from lowpet.formats.images import read_image
 from lowpet.io.acquisitions import read_acquisition
-from lowpet.io.images import read_image
 from lowpet.io.models import read_model
 from lowpet.io.outputs import read_table
 from lowpet.methods._filter import Filter
 from lowpet.report.page import render
 from lowpet.report.scans import scan_summary
 from lowpet.report.viewer import view
+from lowpet.runtime.atomic import atomic
 from lowpet.study.job import job
 
 

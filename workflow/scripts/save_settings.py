@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from lowpet.atomic import atomic
+from lowpet.runtime.atomic import atomic
 from lowpet.study.job import job
 
 with job(snakemake) as settings, atomic(Path(snakemake.output[0])) as partial:

@@ -6,8 +6,8 @@ import pandas as pd
 
 from lowpet.evaluate.metrics import Scorer
 from lowpet.evaluate.table import method_rows
-from lowpet.image.volume import Volume
-from lowpet.io.images import read_image
+from lowpet.formats.images import read_image
+from lowpet.image.image import Image
 from lowpet.io.outputs import write_table
 from lowpet.study.job import job
 
@@ -15,7 +15,7 @@ with job(snakemake) as settings:
     regions, files, rows = read_image(Path(settings.regions)).data, dict(settings.images), []
     scorers = {kind: Scorer(read_image(Path(path)), regions) for kind, path in settings.references.items()}
 
-    def read(label: str) -> list[Volume]:
+    def read(label: str) -> list[Image]:
         return [read_image(Path(path), series=True, constant=True) for path in files.get(label, [])]
 
     for label in files:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from lowpet.formats.images import read_image
 from lowpet.io.acquisitions import write_acquisition
-from lowpet.io.images import read_image
-from lowpet.physics.scanner import plain_cylinder
+from lowpet.scanner.rings import plain_cylinder
 from lowpet.simulate.events import EventSimulator
 from lowpet.simulate.poisson import expected_scan, realisation
 from lowpet.study.job import job

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from lowpet.acquisition.split import halves
 from lowpet.io.acquisitions import read_acquisition, write_acquisition
-from lowpet.simulate.split import halves
 from lowpet.study.job import job
 
 with job(snakemake) as settings:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from lowpet.denoising import denoise
+from lowpet.api.denoising import denoise
 from lowpet.evaluate.metrics import Scorer
 from lowpet.evaluate.table import method_rows
 from lowpet.io.outputs import write_table

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lowpet.io.images import write_image
-from lowpet.simulate.varied_phantom import Head
+from lowpet.formats.images import write_image
+from lowpet.methods.keepnet.phantoms import Head
+from lowpet.methods.keepnet.scans import varied_scans
 from lowpet.study.anatomy import head_for
 from lowpet.study.job import job, job_device
-from lowpet.varied import varied_scans
 
 with job(snakemake) as settings:
     rng = np.random.default_rng(settings.seed)

@@ -7,8 +7,8 @@ import click
 
 from lowpet import __version__
 from lowpet.cli import images, raw, scans, study
-from lowpet.errors import InputError
-from lowpet.startup import spare_the_collector
+from lowpet.runtime.errors import InputError
+from lowpet.runtime.startup import spare_the_collector
 
 
 class _Commands(click.Group):

@@ -7,14 +7,14 @@ import click
 
 from lowpet.cli import options
 from lowpet.cli.options import FILE, guard, settings_in
-from lowpet.errors import InputError, about
-lazy from lowpet import denoising
-lazy from lowpet.device import choose_device
+from lowpet.runtime.errors import InputError, about
+lazy from lowpet.api import denoising
 lazy from lowpet.evaluate.figures import overlay
+lazy from lowpet.formats.dicom import write_derived_series
+lazy from lowpet.formats.images import beside, read_image, write_image
 lazy from lowpet.image import registration
-lazy from lowpet.io.dicom import write_derived_series
-lazy from lowpet.io.images import beside, read_image, write_image
 lazy from lowpet.io.outputs import write_figure
+lazy from lowpet.projectors.devices import choose_device
 
 
 @click.command()

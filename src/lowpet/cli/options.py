@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from lowpet.errors import InputError
-lazy from lowpet.io.images import beside
-lazy from lowpet.io.interfile import Header
+from lowpet.runtime.errors import InputError
+lazy from lowpet.formats.images import beside
+lazy from lowpet.formats.interfile import Header
 lazy from lowpet.io.models import read_model
 lazy from lowpet.methods import make_method
 lazy from lowpet.methods._denoiser import Denoiser, Model

@@ -6,16 +6,16 @@ import click
 
 from lowpet.cli import options
 from lowpet.cli.options import FILE, guard, settings_in
-from lowpet.errors import InputError, about
-lazy from lowpet.io.images import image_files, read_image
-lazy from lowpet.io.mumap import read_mu_map
-lazy from lowpet.io.petsird import is_petsird
-lazy from lowpet.io.petsird.writer import write_petsird
-lazy from lowpet.io.siemens import read_norm, read_petlink
-lazy from lowpet.io.wrappers import open_raw
-lazy from lowpet.physics.conversion import described, stretches
-lazy from lowpet.physics.orientation import scanner_to_ras
-lazy from lowpet.physics.scanner import MMR, plain_cylinder
+from lowpet.runtime.errors import InputError, about
+lazy from lowpet.formats.images import image_files, read_image
+lazy from lowpet.formats.mumap import read_mu_map
+lazy from lowpet.formats.petsird import is_petsird
+lazy from lowpet.formats.petsird.writer import write_petsird
+lazy from lowpet.formats.siemens.conversion import described, stretches
+lazy from lowpet.formats.siemens.files import read_norm, read_petlink
+lazy from lowpet.formats.siemens.wrappers import open_raw
+lazy from lowpet.scanner.orientation import scanner_to_ras
+lazy from lowpet.scanner.rings import MMR, plain_cylinder
 lazy from lowpet.simulate import FULL_COUNTS
 lazy from lowpet.simulate.events import EventSimulator
 lazy from lowpet.simulate.phantom import on_scanner_grid

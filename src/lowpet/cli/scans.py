@@ -9,14 +9,14 @@ import click
 
 from lowpet.cli import options
 from lowpet.cli.options import FILE, POSITIVE, guard, settings_in
-from lowpet.errors import InputError, about
-lazy from lowpet.device import choose_device
-lazy from lowpet.guided import Guided
-lazy from lowpet.io.images import beside, read_image, write_image
-lazy from lowpet.io.scans import open_scan, read_listmode
+from lowpet.runtime.errors import InputError, about
+lazy from lowpet.api.guided import Guided
+lazy from lowpet.api.scans import open_scan, read_listmode
+lazy from lowpet.corrections.calibration import in_suv
+lazy from lowpet.formats.images import beside, read_image, write_image
 lazy from lowpet.methods import make_method, methods_of
 lazy from lowpet.methods._reconstruction import Reconstruction
-lazy from lowpet.physics.calibration import in_suv
+lazy from lowpet.projectors.devices import choose_device
 lazy from lowpet.recon.frames import reconstruct_frames, summed
 lazy from lowpet.study.quantities import parse_frames
 
@@ -52,6 +52,7 @@ def info(listmode: Path, start: float | None, stop: float | None, orientation: s
 @click.argument("listmode", type=FILE)
 @click.option("--norm", type=FILE, help="The mMR's norm file or its header. PETSIRD holds its own.")
 @click.option("--mu", type=FILE, multiple=True, help="A mu-map or CT. Give the patient's first; several add up.")
+@click.option("--trust-mu", is_flag=True, help="Use the mu-maps as they lie, even if they do not fit the counts.")
 @options.start
 @options.stop
 @click.option("--frames", help="Make a 4D image: seconds, as '0-60,60-300' or '6x10,4x60'.")
@@ -77,6 +78,7 @@ def recon(
     listmode: Path,
     norm: Path | None,
     mu: tuple[Path, ...],
+    trust_mu: bool,
     start: float | None,
     stop: float | None,
     frames: str | None,
@@ -129,6 +131,7 @@ def recon(
         orientation=orientation,
         voxel_mm=voxel_mm,
         scatter=scatter,
+        trust_mu=trust_mu,
         calibration=calibration_factor,
     )
     with about(listmode):

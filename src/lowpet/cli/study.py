@@ -11,7 +11,7 @@ import click
 from lowpet.cli import options
 from lowpet.cli.options import FILE
 lazy from lowpet.methods import all_methods
-lazy from lowpet.shipped import ROOT
+lazy from lowpet.runtime.shipped import ROOT
 lazy from lowpet.study.bundle import init_study
 lazy from lowpet.study.check import CONFIG_FILE, check_study, read_config
 

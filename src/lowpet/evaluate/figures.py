@@ -9,9 +9,9 @@ from matplotlib.image import AxesImage
 from scipy import ndimage
 
 from lowpet.image.gaussian import smooth
+from lowpet.image.image import Image
 from lowpet.image.masks import bounding_box, foreground
-from lowpet.image.volume import Volume
-from lowpet.regions import Region
+from lowpet.image.regions import Region
 
 _VIEWS = {"axial": 2, "coronal": 1, "sagittal": 0}
 _MOST_COLUMNS = 8
@@ -20,7 +20,7 @@ _MOST_COLUMNS = 8
 class Cuts:
     """The three planes through one voxel, cropped to the uptake."""
 
-    def __init__(self, pet: Volume, regions: np.ndarray | None = None) -> None:
+    def __init__(self, pet: Image, regions: np.ndarray | None = None) -> None:
         head = foreground(pet)
         self.box, self._voxel_mm = bounding_box(head, 8), pet.voxel_mm
         self.through = np.median(np.argwhere(head), axis=0).astype(int)
@@ -30,7 +30,7 @@ class Cuts:
         self.top = float(np.quantile(pet.data[head], 0.99)) or 1.0
 
     @classmethod
-    def smoothed(cls, pet: Volume, regions: np.ndarray | None = None) -> Cuts:
+    def smoothed(cls, pet: Image, regions: np.ndarray | None = None) -> Cuts:
         """With a colour scale that noise does not stretch."""
         return cls(pet.with_data(smooth(pet.data, 6.0, pet.voxel_mm)), regions)
 
@@ -46,7 +46,7 @@ def _show(axes: Axes, cut: tuple[np.ndarray, float], colours: str, top: float) -
 
 
 def side_by_side(
-    title: str, images: dict[str, Volume], mr: Volume | None = None, regions: np.ndarray | None = None
+    title: str, images: dict[str, Image], mr: Image | None = None, regions: np.ndarray | None = None
 ) -> Figure:
     """A column for each image, on the first one's colour scale, through the largest hot lesion if there is one."""
     first = next(iter(images.values()))
@@ -72,7 +72,7 @@ def side_by_side(
     return figure
 
 
-def overlay(mr: Volume, pet: Volume) -> Figure:
+def overlay(mr: Image, pet: Image) -> Figure:
     """The MR with the PET's contours, above the PET with the MR's. Both are on one grid."""
     mr, pet = mr.reoriented(), pet.reoriented()
     pet = pet.with_data(smooth(pet.data, 5.0, pet.voxel_mm))
@@ -91,7 +91,7 @@ def overlay(mr: Volume, pet: Volume) -> Figure:
     return figure
 
 
-def outlines(pet: Volume, images: dict[str, Volume]) -> Figure:
+def outlines(pet: Image, images: dict[str, Image]) -> Figure:
     """The PET's outline on each of some images of its grid."""
     pet = pet.with_data(smooth(pet.data, 8.0, pet.voxel_mm))
     cuts = Cuts(pet)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from lowpet.image.image import Image
 from lowpet.image.masks import grow
-from lowpet.image.volume import Volume
-from lowpet.regions import Region
+from lowpet.image.regions import Region
 
 LESION_SCORES = "recovery_small_percent", "recovery_large_percent", "detection_auc"
 _LARGE_MM = 10.0
@@ -21,7 +21,7 @@ class HotLesions:
     a lesion is rated above a cube.
     """
 
-    def __init__(self, reference: Volume, regions: np.ndarray) -> None:
+    def __init__(self, reference: Image, regions: np.ndarray) -> None:
         labels, count = ndimage.label(regions == Region.HOT)
         self._lesions = [np.flatnonzero(labels == number + 1) for number in range(count)]
         self._truth = np.array([reference.data.ravel()[voxels].mean() for voxels in self._lesions])

@@ -7,9 +7,9 @@ import pandas as pd
 
 from lowpet.evaluate.lesions import LESION_SCORES, HotLesions
 from lowpet.image.gaussian import blur, gaussian_taps, smooth
+from lowpet.image.image import Image
 from lowpet.image.masks import bounding_box, grow
-from lowpet.image.volume import Volume
-from lowpet.regions import Region
+from lowpet.image.regions import Region
 from lowpet.simulate import BLUR_MM
 
 _GROWTH_VOXELS = 2
@@ -30,7 +30,7 @@ def scored_brain(regions: np.ndarray) -> np.ndarray:
     return grow(regions != Region.OUTSIDE, _GROWTH_VOXELS)
 
 
-def ssim_map(image: np.ndarray, reference: Volume, span: float) -> np.ndarray:
+def ssim_map(image: np.ndarray, reference: Image, span: float) -> np.ndarray:
     """Structural similarity in a Gaussian window round each voxel, relative to the reference's range `span`."""
     x, y = image / span, reference.data / span
     mean_x, mean_y, xx, yy, xy = smooth(np.stack([x, y, x * x, y * y, x * y]), _SSIM_FWHM_MM, reference.voxel_mm)
@@ -45,7 +45,7 @@ class Scorer:
     over the reference's. Consistency is the NRMSE between output and input when both are under the scanner's blur.
     """
 
-    def __init__(self, reference: Volume, regions: np.ndarray) -> None:
+    def __init__(self, reference: Image, regions: np.ndarray) -> None:
         reach = _GROWTH_VOXELS + max(len(taps) // 2 for taps in gaussian_taps(_SSIM_FWHM_MM, reference.voxel_mm))
         self._box = bounding_box(regions != Region.OUTSIDE, reach)
         self._span, self._voxel_mm = float(np.ptp(reference.data)), reference.voxel_mm

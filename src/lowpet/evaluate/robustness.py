@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from lowpet.denoising import Counts, denoise, denoise_with_uncertainty
-from lowpet.device import Device
+from lowpet.api.denoising import Counts, denoise, denoise_with_uncertainty
 from lowpet.evaluate.metrics import Scorer, region_masks
+from lowpet.image.image import Image
 from lowpet.image.masks import grow
-from lowpet.image.volume import Volume
+from lowpet.image.regions import Region
 from lowpet.methods._denoiser import Model
-from lowpet.regions import Region
+from lowpet.runtime.device import Device
 from lowpet.simulate.lesions import Lesion, deep_voxels
 from lowpet.simulate.phantom import textured
 
@@ -19,7 +19,7 @@ SHIFT_MM = 3.0
 _LESIONS, _DIAMETER_MM, _CONTRASTS = 8, (8.0, 15.0), (0.5, 1.6)
 
 
-def with_false_lesions(mr: Volume, regions: np.ndarray, rng: np.random.Generator) -> tuple[Volume, list[Lesion]]:
+def with_false_lesions(mr: Image, regions: np.ndarray, rng: np.random.Generator) -> tuple[Image, list[Lesion]]:
     """Dark and bright spheres in healthy brain, at 0.5 and 1.6 times its median, with a phantom T1's texture."""
     healthy = (regions == Region.BRAIN) & ~grow(regions > Region.BRAIN, 5)
     data, free = mr.data.copy(), deep_voxels(healthy, mr.voxel_mm)
@@ -34,9 +34,9 @@ def with_false_lesions(mr: Volume, regions: np.ndarray, rng: np.random.Generator
 
 
 def robustness_rows(
-    pets: Sequence[Volume],
-    mr: Volume | None,
-    reference: Volume,
+    pets: Sequence[Image],
+    mr: Image | None,
+    reference: Image,
     regions: np.ndarray,
     model: Model,
     seed: int,
@@ -50,7 +50,7 @@ def robustness_rows(
     """
     scorer, rng = Scorer(reference, regions), np.random.default_rng(seed)
 
-    def scored(guide: Volume | None) -> tuple[np.ndarray, pd.DataFrame]:
+    def scored(guide: Image | None) -> tuple[np.ndarray, pd.DataFrame]:
         if not model.method.has_uncertainty:
             image = denoise(pets, guide, model, device, scorer.wanted, counts).data
             return image, scorer([image]).assign(coverage_percent=np.nan)

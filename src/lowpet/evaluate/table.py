@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lowpet.errors import InputError
 from lowpet.evaluate.metrics import Scorer
-from lowpet.image.volume import Volume
+from lowpet.image.image import Image
+from lowpet.runtime.errors import InputError
 
 TABLE_FORMAT = 1
 
 
 def method_rows(
-    names: dict[str, str], images: Sequence[Volume], inputs: Sequence[Volume], scorers: dict[str, Scorer], **more: Any
+    names: dict[str, str], images: Sequence[Image], inputs: Sequence[Image], scorers: dict[str, Scorer], **more: Any
 ) -> pd.DataFrame:
     """One method's scores on a test subject, by each kind of reference, with what its images say about its training.
 

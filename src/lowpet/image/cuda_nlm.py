@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lowpet.cuda import Cuda
+from lowpet.runtime.cuda import Cuda
 
 _SOURCE = Path(__file__).with_suffix(".cu")
 _THREADS = 256

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit, prange
 from numpy.typing import ArrayLike
 
-from lowpet.simd import WIDTH, load, splat, store
+from lowpet.runtime.simd import WIDTH, load, splat, store
 
 SIGMA_PER_FWHM = 1 / np.sqrt(8 * np.log(2))
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from lowpet.image.gaussian import blur
-from lowpet.image.volume import Volume
+from lowpet.image.image import Image
 
 
 def bulk_level(values: np.ndarray) -> float:
@@ -19,19 +19,19 @@ def bulk_level(values: np.ndarray) -> float:
     return float(levels[np.searchsorted(running, running[-1] / 2)])
 
 
-def _above(pet: Volume, share: float) -> np.ndarray:
+def _above(pet: Image, share: float) -> np.ndarray:
     """Where the smoothed image exceeds a share of its bulk level."""
     smoothed = blur(pet.data, 10.0, pet.voxel_mm)
     return smoothed > share * bulk_level(smoothed[::2, ::2, ::2])
 
 
-def foreground(pet: Volume) -> np.ndarray:
+def foreground(pet: Image) -> np.ndarray:
     """Roughly, the voxels with uptake. For an empty image, all of them."""
     mask = _above(pet, 0.2)
     return mask if mask.any() else ~mask
 
 
-def brain_from_pet(pet: Volume) -> np.ndarray:
+def brain_from_pet(pet: Image) -> np.ndarray:
     """The largest connected region of high uptake, with its holes filled: in an FDG head scan, the brain."""
     labels, count = ndimage.label(_above(pet, 0.45))
     if count == 0:

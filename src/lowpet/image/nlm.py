@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit, prange
 lazy import torch
 
-from lowpet.device import CPU, Device
+from lowpet.runtime.device import CPU, Device
 lazy from lowpet.image.cuda_nlm import filter_on_card
 
 _ONE = np.float32(1)

@@ -12,11 +12,11 @@ from numba import njit, prange
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from lowpet.errors import InputError
 from lowpet.image.gaussian import blur, smooth
+from lowpet.image.image import Image
 from lowpet.image.masks import foreground
 from lowpet.image.resample import coarsened, resample_like, trilinear, within
-from lowpet.image.volume import Volume
+from lowpet.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -77,12 +77,12 @@ def _in_bins(values: np.ndarray) -> np.ndarray:
     return np.clip((values - low) * ((_BINS - 1) / max(high - low, 1e-30)), 0, _BINS - 1).astype(np.float32)
 
 
-def _smoothed(volume: Volume, voxel_mm: float, fwhm_mm: float) -> Volume:
+def _smoothed(volume: Image, voxel_mm: float, fwhm_mm: float) -> Image:
     coarse = coarsened(volume, voxel_mm)
     return coarse.with_data(smooth(coarse.data, fwhm_mm, coarse.voxel_mm))
 
 
-def _without_shading(mr: Volume) -> Volume:
+def _without_shading(mr: Image) -> Image:
     """Divided by the local mean of its tissue. A bias field of 20 % otherwise pulls the result 1 mm towards it."""
     coarse = coarsened(mr, 6.0)
     tissue = coarse.data > np.median(coarse.data[coarse.data >= coarse.data.mean()]) / 2
@@ -96,7 +96,7 @@ class _Similarity:
 
     _SMOOTHING = ndimage.gaussian_filter1d(np.eye(_BINS), _BIN_SIGMA, mode="reflect")
 
-    def __init__(self, moving: Volume, fixed: Volume, region: Volume, level: _Level, moving_is_pet: bool) -> None:
+    def __init__(self, moving: Image, fixed: Image, region: Image, level: _Level, moving_is_pet: bool) -> None:
         self._level = level
         moving = _smoothed(moving, level.voxel_mm, level.pet_fwhm_mm if moving_is_pet else level.mr_fwhm_mm)
         fixed = _smoothed(fixed, level.voxel_mm, level.pet_fwhm_mm)
@@ -166,12 +166,12 @@ class Registration:
     nmi: float
 
 
-def _centre_mm(volume: Volume) -> np.ndarray:
+def _centre_mm(volume: Image) -> np.ndarray:
     coarse = coarsened(volume, 6.0)
     return coarse.world_mm(np.argwhere(coarse.data >= coarse.data.mean()).mean(axis=0))
 
 
-def register(moving: Volume, fixed: Volume, *, moving_is_pet: bool = False) -> Registration:
+def register(moving: Image, fixed: Image, *, moving_is_pet: bool = False) -> Registration:
     """Align an MR image, or another PET frame, with a PET image. The same images always give the same result.
 
     The search starts both from the affines and with the centres made to coincide. An InputError says that no
@@ -206,7 +206,7 @@ def register(moving: Volume, fixed: Volume, *, moving_is_pet: bool = False) -> R
     )
 
 
-def registered(moving: Volume, fixed: Volume) -> Volume:
+def registered(moving: Image, fixed: Image) -> Image:
     """An MR image aligned with a PET image, and on its grid."""
     found = register(moving, fixed)
     facts = {
@@ -214,4 +214,4 @@ def registered(moving: Volume, fixed: Volume) -> Volume:
         "NormalisedMutualInformation": found.nmi,
         "Device": "cpu",
     }
-    return Volume(resample_like(moving.moved(found.moving_to_fixed), fixed).data, fixed.affine, facts)
+    return Image(resample_like(moving.moved(found.moving_to_fixed), fixed).data, fixed.affine, facts)

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit, prange
 
-from lowpet.image.volume import Volume
+from lowpet.image.image import Image
 
 _MOST_POINTS = 32  # along each axis of a voxel
 
@@ -54,29 +54,29 @@ def _average(image: np.ndarray, m: np.ndarray, offsets: np.ndarray, linear: bool
                 out[i, j, k] = total / len(offsets)
 
 
-def resample(source: Volume, shape: tuple[int, ...], affine: np.ndarray, *, boxes: bool = False) -> Volume:
+def resample(source: Image, shape: tuple[int, ...], affine: np.ndarray, *, boxes: bool = False) -> Image:
     """The mean of a 3D `source` over each voxel of another grid in the same world; zero outside the source.
 
     The source is interpolated linearly or, with `boxes`, taken as uniform within each of its voxels.
     """
     if source.shape == tuple(shape) and np.allclose(source.affine, affine, atol=1e-3):
-        return Volume(np.require(source.data, np.float32, ["C", "W"]), affine, source.facts)
+        return Image(np.require(source.data, np.float32, ["C", "W"]), affine, source.facts)
     if not source.data.flags.c_contiguous:  # as NIfTI stores it: reversing the axes saves a slow copy
-        source = Volume(source.data.T, source.affine[:, [2, 1, 0, 3]], source.facts)
+        source = Image(source.data.T, source.affine[:, [2, 1, 0, 3]], source.facts)
     data = np.require(source.data, np.float32, ["C", "W"])
     to_source = np.linalg.inv(source.affine) @ affine
     points = (np.linalg.norm(to_source[:3, :3], axis=0).round() + boxes).clip(1 + 2 * boxes, _MOST_POINTS).astype(int)
     inside = np.stack(np.meshgrid(*((np.arange(n) + 0.5) / n - 0.5 for n in points)), axis=-1).reshape(-1, 3)
     out = np.empty(shape, np.float32)
     _average(data, to_source, inside @ to_source[:3, :3].T + to_source[:3, 3], not boxes, out)
-    return Volume(out, affine, source.facts)
+    return Image(out, affine, source.facts)
 
 
-def resample_like(source: Volume, target: Volume) -> Volume:
+def resample_like(source: Image, target: Image) -> Image:
     return resample(source, target.shape, target.affine)
 
 
-def rescale(source: Volume, voxel_mm: float | np.ndarray) -> Volume:
+def rescale(source: Image, voxel_mm: float | np.ndarray) -> Image:
     """The same box with voxels of about this size, a whole number of them along each axis."""
     shape = np.maximum(np.round(source.voxel_mm / voxel_mm * source.shape), 1).astype(int)
     zoom = np.diag([*(np.divide(source.shape, shape)), 1])
@@ -84,6 +84,6 @@ def rescale(source: Volume, voxel_mm: float | np.ndarray) -> Volume:
     return resample(source, tuple(shape), source.affine @ zoom)
 
 
-def coarsened(source: Volume, voxel_mm: float) -> Volume:
+def coarsened(source: Image, voxel_mm: float) -> Image:
     """`rescale` along the axes whose voxels are smaller than this; the others stay."""
     return rescale(source, np.maximum(source.voxel_mm, voxel_mm))

@@ -1,1 +1,1 @@
-"""Files to plain objects and back."""
+"""lowpet's own stored files: counts, models, tables and figures."""

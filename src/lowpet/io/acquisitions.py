@@ -10,20 +10,20 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from lowpet.atomic import atomic
-from lowpet.errors import InputError
-from lowpet.io.cache import cached_array
-from lowpet.physics.acquisition import Acquisition, Sinograms
-from lowpet.physics.attenuation import MuMap
-from lowpet.physics.crystal_pairs import Pairs
-from lowpet.physics.detectors import Detectors
-from lowpet.physics.event_list import EventList
-from lowpet.physics.events import Events, Timing
-from lowpet.physics.geometry import Geometry
-from lowpet.physics.grid import Grid
-from lowpet.physics.norm import Norm
-from lowpet.physics.scanner import Scanner
-from lowpet.physics.scatter import Scatter
+from lowpet.acquisition.data import Acquisition, Sinograms
+from lowpet.acquisition.event_list import EventList
+from lowpet.corrections.attenuation import MuMap
+from lowpet.corrections.detectors import Detectors
+from lowpet.corrections.norm import Norm
+from lowpet.corrections.scatter.estimate import Scatter
+from lowpet.runtime.atomic import atomic
+from lowpet.runtime.cache import cached_array
+from lowpet.runtime.errors import InputError
+from lowpet.scanner.crystal_pairs import Pairs
+from lowpet.scanner.events import Events, Timing
+from lowpet.scanner.geometry import Geometry
+from lowpet.scanner.grid import Grid
+from lowpet.scanner.rings import Scanner
 
 ACQUISITION_FORMAT = 2  # format 1 had only sinograms, and scanners with gaps
 _COMPRESSION: dict[int, int] = {

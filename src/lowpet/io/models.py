@@ -9,10 +9,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from lowpet import __version__
-from lowpet.atomic import atomic
-from lowpet.errors import InputError, about
 from lowpet.methods import make_method
 from lowpet.methods._denoiser import MOST_PARAMETERS, Denoiser, Model
+from lowpet.runtime.atomic import atomic
+from lowpet.runtime.errors import InputError, about
 
 MODEL_FORMAT = 1
 _Length = Annotated[float, Field(gt=0, allow_inf_nan=False)]

@@ -5,7 +5,7 @@ from pathlib import Path
 lazy import pandas as pd
 lazy from matplotlib.figure import Figure
 
-from lowpet.atomic import atomic
+from lowpet.runtime.atomic import atomic
 
 
 def read_table(path: Path) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from lowpet.learn.inference import as_input
 from lowpet.learn.views import Boxes
 from lowpet.recon.em import last, osem
 from lowpet.recon.problem import Problem
-from lowpet.tensors import as_tensor
+from lowpet.runtime.tensors import as_tensor
 
 _KEPT = 0.9  # of the counts; the rest say when to stop
 

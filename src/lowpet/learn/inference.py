@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from lowpet.learn.blocks import adjacent
-from lowpet.progress import progress
-from lowpet.tensors import keep_freed_memory
+from lowpet.runtime.progress import progress
+from lowpet.runtime.tensors import keep_freed_memory
 
 _SLICES_AT_ONCE = 8
 

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lowpet.errors import InputError
 from lowpet.learn.blocks import fitted
 from lowpet.learn.inference import as_input
 from lowpet.learn.parts import nrmse
 from lowpet.recon.problem import Problem
 from lowpet.recon.rebinning import parallel_slices
+from lowpet.runtime.errors import InputError
 
 _AT_ONCE = 16
 

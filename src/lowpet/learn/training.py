@@ -12,12 +12,12 @@ from typing import Any
 import torch
 from torch import nn
 
-from lowpet.atomic import atomic
-from lowpet.errors import InputError
 from lowpet.learn.parts import Stage
 from lowpet.learn.step import Stepper, Task
-from lowpet.progress import progress
-from lowpet.tensors import keep_freed_memory
+from lowpet.runtime.atomic import atomic
+from lowpet.runtime.errors import InputError
+from lowpet.runtime.progress import progress
+from lowpet.runtime.tensors import keep_freed_memory
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from lowpet.learn.parts import nrmse
 from lowpet.learn.views import Boxes, Slices
 from lowpet.recon.em import em_update, last, osem, uniform_start
 from lowpet.recon.problem import Problem
-from lowpet.tensors import as_tensor, keep_freed_memory
+from lowpet.runtime.tensors import as_tensor, keep_freed_memory
 
 _SLICES_AT_ONCE = 15
 _EDGE = 3  # voxels of a box that are not scored, since they see its padding

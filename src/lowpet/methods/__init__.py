@@ -10,14 +10,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from lowpet.errors import InputError, describe
 from lowpet.methods._base import REGISTRY, Method
+from lowpet.runtime.errors import InputError, describe
 
 
 @cache
 def all_methods() -> dict[str, type[Method]]:
-    for module in iter_modules(__path__):
-        import_module(f"{__name__}.{module.name}")
+    for package in (__name__, f"{__name__}.reconstruction", f"{__name__}.denoising"):
+        for module in iter_modules(import_module(package).__path__):
+            import_module(f"{package}.{module.name}")
     return REGISTRY
 
 

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from lowpet.device import Device
+from lowpet.runtime.device import Device
 
 REGISTRY: dict[str, type[Method]] = {}
 

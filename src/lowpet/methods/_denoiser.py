@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Literal
 
 lazy import numpy as np
 
-from lowpet.errors import InputError
 from lowpet.methods._base import Method
-lazy from lowpet.device import Device
-lazy from lowpet.image.volume import Volume
-lazy from lowpet.physics.acquisition import Acquisition
+from lowpet.runtime.errors import InputError
+lazy from lowpet.acquisition.data import Acquisition
+lazy from lowpet.image.image import Image
+lazy from lowpet.runtime.device import Device
 
 MOST_PARAMETERS = 1 << 31
 type Counts = Callable[[], Acquisition] | None
@@ -22,8 +22,8 @@ type Counts = Callable[[], Acquisition] | None
 class Inputs:
     """3D images on one grid, with axes along R, A and S."""
 
-    pets: tuple[Volume, ...]  # one for each of the method's `reconstructions`
-    mr: Volume | None = None
+    pets: tuple[Image, ...]  # one for each of the method's `reconstructions`
+    mr: Image | None = None
     wanted: np.ndarray | None = None  # if given, the only voxels at which the output need be right
     source_voxel_mm: np.ndarray | None = None  # of the PET, before it was put on this grid
     counts: Counts = None  # reads the scan that the images were made from

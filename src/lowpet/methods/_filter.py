@@ -11,7 +11,7 @@ lazy import numpy as np
 lazy from scipy.optimize import minimize_scalar
 
 from lowpet.methods._denoiser import Example, Model, OneInput
-lazy from lowpet.device import Device
+lazy from lowpet.runtime.device import Device
 
 
 class Strength(NamedTuple):

@@ -12,12 +12,12 @@ lazy from torch import nn
 
 from lowpet.methods._denoiser import Example, Inputs, Model
 from lowpet.methods._trained import Trained
-lazy from lowpet.device import Device
 lazy from lowpet.image.gaussian import blur, conserved
 lazy from lowpet.image.masks import bounding_box, foreground, standardised
 lazy from lowpet.learn.data import Pair, Patches
 lazy from lowpet.learn.inference import Reach, predict
 lazy from lowpet.learn.parts import Stage, warm_cosine
+lazy from lowpet.runtime.device import Device
 
 
 class Network(Trained):

@@ -9,14 +9,14 @@ from pydantic import Field
 lazy import numpy as np
 lazy from torch import Tensor
 
-from lowpet.errors import InputError
 from lowpet.methods._base import Method
-lazy from lowpet.device import Device
-lazy from lowpet.image.volume import Volume
-lazy from lowpet.physics.acquisition import Acquisition
-lazy from lowpet.physics.model import AcquisitionModel
+from lowpet.runtime.errors import InputError
+lazy from lowpet.acquisition.data import Acquisition
+lazy from lowpet.acquisition.model import AcquisitionModel
+lazy from lowpet.image.image import Image
 lazy from lowpet.recon.excess import count_excess
-lazy from lowpet.tensors import as_tensor
+lazy from lowpet.runtime.device import Device
+lazy from lowpet.runtime.tensors import as_tensor
 
 
 class Reconstruction(Method):
@@ -35,7 +35,7 @@ class Reconstruction(Method):
         """What the sidecar should say, beyond the settings."""
         return {}
 
-    def run(self, acquisition: Acquisition, device: Device, keep: Sequence[int] = ()) -> tuple[Volume, Volume | None]:
+    def run(self, acquisition: Acquisition, device: Device, keep: Sequence[int] = ()) -> tuple[Image, Image | None]:
         """The image, and a 4D image of the iterations in `keep`, counted from 1, if there are any."""
         if not all(1 <= number <= self.iterations for number in keep):
             raise InputError(f"cannot keep iterations {list(keep)}; there are 1 to {self.iterations}")

@@ -8,12 +8,12 @@ from pydantic import Field
 lazy import torch
 lazy from torch import nn
 
-from lowpet.errors import InputError
 from lowpet.methods._denoiser import Denoiser, Example, Model
-lazy from lowpet.device import Device
+from lowpet.runtime.errors import InputError
 lazy from lowpet.learn.parts import Stage
 lazy from lowpet.learn.step import Task
 lazy from lowpet.learn.training import Budget, still_improving, train_network
+lazy from lowpet.runtime.device import Device
 
 
 class Trained(Denoiser):

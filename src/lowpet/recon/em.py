@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from lowpet.physics.model import DATA_AXES, AcquisitionModel
-from lowpet.progress import progress
+from lowpet.acquisition.model import DATA_AXES, AcquisitionModel
+from lowpet.runtime.progress import progress
 
 # A voxel that none of a subset's events crosses becomes zero for good, which biases the image: at 15,000 counts a
 # subset a brain phantom lost 9 % of its activity. This many are enough for voxels of 2 mm.

@@ -4,7 +4,7 @@ import logging
 
 from torch import Tensor
 
-from lowpet.physics.model import AcquisitionModel
+from lowpet.acquisition.model import AcquisitionModel
 
 log = logging.getLogger(__name__)
 

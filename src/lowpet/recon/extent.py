@@ -6,17 +6,17 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+from lowpet.acquisition.listmode import Listmode
+from lowpet.acquisition.model import AcquisitionModel
+from lowpet.corrections.attenuation import MuMap
 from lowpet.image.gaussian import blur
 from lowpet.image.masks import grow
 from lowpet.image.resample import resample
-from lowpet.physics.attenuation import MuMap
-from lowpet.physics.grid import Grid
-from lowpet.physics.listmode import Listmode
-from lowpet.physics.model import AcquisitionModel
-from lowpet.physics.projector import Projector
-from lowpet.physics.rays import Window
+from lowpet.projectors.sinogram.projector import Projector
 from lowpet.recon.em import last, osem
-from lowpet.tensors import as_tensor
+from lowpet.runtime.tensors import as_tensor
+from lowpet.scanner.grid import Grid
+from lowpet.scanner.rays import Window
 
 _PIXEL_MM = 6.0
 _FEWEST_COUNTS = 2_000  # in a subset, for one slice of such pixels

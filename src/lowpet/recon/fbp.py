@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from lowpet.errors import InputError
-from lowpet.physics.model import AcquisitionModel
-from lowpet.physics.projector import Projector
+from lowpet.acquisition.model import AcquisitionModel
+from lowpet.projectors.sinogram.projector import Projector
 from lowpet.recon.rebinning import Parallel, corrected, rebinned
+from lowpet.runtime.errors import InputError
 
 
 def ramp_kernel(lag: Tensor) -> Tensor:

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from lowpet.errors import InputError, about
+from lowpet.acquisition.data import Acquisition
+from lowpet.image.image import MOST_VOXELS, Image
 from lowpet.image.registration import register
 from lowpet.image.resample import resample_like
-from lowpet.image.volume import MOST_VOXELS, Volume
-from lowpet.physics.acquisition import Acquisition
-from lowpet.physics.listmode import Frame
-from lowpet.progress import progress
 from lowpet.recon.em import last, osem
 from lowpet.recon.measured import MeasuredScan
 from lowpet.recon.motion import motion_facts
-from lowpet.tensors import as_tensor
+from lowpet.runtime.errors import InputError, about
+from lowpet.runtime.progress import progress
+from lowpet.runtime.tensors import as_tensor
+from lowpet.scanner.frame import Frame
 
 # Sidecar keys that hold a list with an entry for each frame.
 PER_FRAME = (
@@ -44,7 +44,7 @@ class _Follower:
     """
 
     def __init__(self) -> None:
-        self._reference: Volume | None = None
+        self._reference: Image | None = None
         self.to_reference = np.eye(4)
 
     def __call__(self, acquisition: Acquisition) -> np.ndarray:
@@ -61,9 +61,9 @@ class _Follower:
 def reconstruct_frames(
     scan: MeasuredScan,
     frames: Sequence[Frame],
-    reconstruct: Callable[[Acquisition], Volume],
+    reconstruct: Callable[[Acquisition], Image],
     realign_to: int | None = None,
-) -> Volume:
+) -> Image:
     """A 4D image, from one pass over the frames' events.
 
     With `realign_to`, a frame's number from 1, every frame is reconstructed with the mu-map moved to match it, and
@@ -85,7 +85,7 @@ def reconstruct_frames(
         data[..., index], facts[index] = image.data, image.facts
     assert data is not None
     joined = _joined([facts[index] for index in sorted(facts)])
-    return Volume(data, image.affine, joined | motion_facts(joined["CentreOfMass"], warn=follower is None))
+    return Image(data, image.affine, joined | motion_facts(joined["CentreOfMass"], warn=follower is None))
 
 
 def _joined(facts: list[dict[str, Any]]) -> dict[str, Any]:
@@ -94,7 +94,7 @@ def _joined(facts: list[dict[str, Any]]) -> dict[str, Any]:
     return facts[0] | lists | {"Uncorrected": uncorrected}
 
 
-def summed(series: Volume) -> Volume:
+def summed(series: Image) -> Image:
     """The frames as one image in the same units: their mean, weighted by the decays that each had to count."""
     facts = series.facts
     durations_s = np.array(facts["FrameDuration"])
@@ -108,4 +108,4 @@ def summed(series: Volume) -> Volume:
         "SummedFrames": {key: facts[key] for key in PER_FRAME if key in facts},
     }
     kept = {key: value for key, value in facts.items() if key not in PER_FRAME}
-    return Volume(series.data @ (weights / weights.sum()).astype(np.float32), series.affine, kept | whole)
+    return Image(series.data @ (weights / weights.sum()).astype(np.float32), series.affine, kept | whole)

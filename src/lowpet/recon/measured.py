@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from lowpet.errors import InputError
-from lowpet.image.volume import Volume
-from lowpet.physics.acquisition import Acquisition
-from lowpet.physics.attenuation import MuMap
-from lowpet.physics.calibration import counts_per_activity, decay_correction, suv_per_bq_per_ml
-from lowpet.physics.geometry import Geometry
-from lowpet.physics.listmode import Counted, Frame, Listmode
-from lowpet.physics.norm import Norm
-from lowpet.physics.scanner import MMR_VOXEL_MM
+from lowpet.acquisition.data import Acquisition
+from lowpet.acquisition.draw import Draw
+from lowpet.acquisition.listmode import Counted, Listmode
+from lowpet.corrections.attenuation import MuMap
+from lowpet.corrections.calibration import counts_per_activity, decay_correction, suv_per_bq_per_ml
+from lowpet.corrections.norm import Norm
+from lowpet.image.image import Image
 from lowpet.recon.extent import find_extent
 from lowpet.recon.motion import centre_of_mass_trace, motion_facts
 from lowpet.recon.scatter_loop import with_scatter
-from lowpet.simulate.draw import Draw
+from lowpet.runtime.errors import InputError
+from lowpet.scanner.frame import Frame
+from lowpet.scanner.geometry import Geometry
+from lowpet.scanner.rings import MMR_VOXEL_MM
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ Follow = Callable[[Acquisition], np.ndarray]
 _MOST_VOXELS_ACROSS = 600
 
 
-def _summed(mu_maps: list[Volume], listmode: Listmode) -> MuMap | None:
+def _summed(mu_maps: list[Image], listmode: Listmode) -> MuMap | None:
     to_scanner = np.linalg.inv(listmode.to_ras)
     return MuMap.summed([part.moved(to_scanner) for part in mu_maps], listmode.scanner) if mu_maps else None
 
@@ -37,7 +38,7 @@ class MeasuredScan:
     """A scan with its corrections and its grid. Every correction that the inputs allow is made."""
 
     listmode: Listmode
-    mu_maps: list[Volume]
+    mu_maps: list[Image]
     mu: MuMap | None  # their sum
     geometry: Geometry
     tails: np.ndarray  # (views, radial bins): the rays that miss the object
@@ -49,11 +50,12 @@ class MeasuredScan:
         cls,
         listmode: Listmode,
         norm: Norm | None = None,
-        mu_maps: list[Volume] | None = None,
+        mu_maps: list[Image] | None = None,
         *,
         voxel_mm: float = MMR_VOXEL_MM,
         scatter: bool = True,
         calibration: float = 1.0,
+        trust_mu: bool = False,
     ) -> MeasuredScan:
         """`mu_maps` are in 1/cm and patient coordinates, and add up."""
         for name, value in {"voxel size": voxel_mm, "calibration factor": calibration}.items():

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numba import njit, prange
 
-from lowpet.simd import WIDTH, load, load_bytes, splat, store
+from lowpet.runtime.simd import WIDTH, load, load_bytes, splat, store
 
 
 @njit(cache=True, fastmath=True, nogil=True)

@@ -9,11 +9,11 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
-from lowpet.physics.model import AcquisitionModel
-from lowpet.physics.psf import spread
+from lowpet.acquisition.model import AcquisitionModel
+from lowpet.projectors.psf import spread
 from lowpet.recon.em import em_update, last, osem
 from lowpet.recon.neighbours import Neighbours
-from lowpet.simd import WIDTH
+from lowpet.runtime.simd import WIDTH
 
 
 def fuse(em: Any, pull: Any, delta: Any) -> Any:

@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lowpet.device import Device
-from lowpet.errors import InputError
+from lowpet.acquisition.data import Acquisition
+from lowpet.acquisition.model import AcquisitionModel
+from lowpet.acquisition.slices import rebinned_scan, some_slices
+from lowpet.acquisition.split import split_counts
 from lowpet.image.gaussian import blur
+from lowpet.image.image import Image
 from lowpet.image.masks import bulk_level
-from lowpet.image.volume import Volume
-from lowpet.physics.acquisition import Acquisition
-from lowpet.physics.geometry import Geometry
-from lowpet.physics.model import AcquisitionModel
-from lowpet.physics.slices import rebinned_scan, some_slices
-from lowpet.simulate.split import split_counts
-from lowpet.tensors import as_tensor
+from lowpet.runtime.device import Device
+from lowpet.runtime.errors import InputError
+from lowpet.runtime.tensors import as_tensor
+from lowpet.scanner.geometry import Geometry
 
 _BODY_SHARE = 0.04  # of the level, after smoothing
 
@@ -36,7 +36,7 @@ class Problem:
     mr: np.ndarray | None
 
     @classmethod
-    def of(cls, scan: Acquisition, pet: Volume, mr: Volume | None, psf_mm: float, device: Device) -> Problem:
+    def of(cls, scan: Acquisition, pet: Image, mr: Image | None, psf_mm: float, device: Device) -> Problem:
         """`pet` is any plain image of the scan; it gives only the level and the masks. `mr` is on its grid."""
         geometry = scan.geometry
         if not pet.same_grid(geometry.volume(np.zeros(geometry.grid.shape, np.float32))):

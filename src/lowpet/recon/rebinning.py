@@ -8,10 +8,10 @@ from scipy.spatial import Delaunay
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from lowpet.physics.grid import Grid
-from lowpet.physics.model import AcquisitionModel
-from lowpet.physics.projector import Projector
-from lowpet.physics.rays import Window
+from lowpet.acquisition.model import AcquisitionModel
+from lowpet.projectors.sinogram.projector import Projector
+from lowpet.scanner.grid import Grid
+from lowpet.scanner.rays import Window
 
 _LOWEST_FREQUENCIES = 2  # along both axes of the spectrum; there the frequency-distance relation fails
 

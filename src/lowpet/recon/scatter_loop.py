@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from lowpet.acquisition.data import Acquisition
+from lowpet.acquisition.listmode import Tally
+from lowpet.corrections.attenuation import MuMap
+from lowpet.corrections.scatter.estimate import Scatter, fit_to_tails
+from lowpet.corrections.scatter.single import SingleScatter
+from lowpet.image.image import Image
 from lowpet.image.resample import resample
-from lowpet.image.volume import Volume
-from lowpet.physics.acquisition import Acquisition
-from lowpet.physics.attenuation import MuMap
-from lowpet.physics.grid import Grid
-from lowpet.physics.listmode import Tally
-from lowpet.physics.scatter import Scatter, fit_to_tails
-from lowpet.physics.single_scatter import SingleScatter
-from lowpet.progress import progress
 from lowpet.recon.em import last, osem
+from lowpet.runtime.progress import progress
+from lowpet.scanner.grid import Grid
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def with_scatter(acquisition: Acquisition, found: Tally, tails: np.ndarray) -> A
 
     for _ in progress(range(_ROUNDS), "scatter"):
         image = last(osem(model, counts, 2, 14, _FEWEST_COUNTS))
-        activity = Volume(image.numpy(), grid.affine)
+        activity = Image(image.numpy(), grid.affine)
         scatter = Scatter.simulated(scanner, single, activity)
         slabs = acquisition.scale * scatter.slab_sums(all_efficiencies)
         # The image has absorbed the scatter not yet modelled; trues and scatter together must explain the same counts.
@@ -65,7 +65,7 @@ def with_scatter(acquisition: Acquisition, found: Tally, tails: np.ndarray) -> A
     return replace(acquisition, scatter=scatter, facts=acquisition.facts | facts)
 
 
-def _warn_if_misplaced(activity: Volume, mu: MuMap) -> None:
+def _warn_if_misplaced(activity: Image, mu: MuMap) -> None:
     in_air = activity.data[resample(mu.volume, activity.shape, activity.affine).data < 0.005].sum()
     if in_air > 0.2 * activity.data.sum():
         share = 100 * in_air / activity.data.sum()

@@ -6,12 +6,12 @@ import numpy as np
 
 from lowpet.evaluate import plots
 from lowpet.evaluate.figures import outlines
+from lowpet.image.image import Image
 from lowpet.image.resample import resample_like
-from lowpet.image.volume import Volume
 from lowpet.report import embed
 
 
-def scan_summary(pet: Volume, mr: Volume | None, mu: Volume | None) -> dict[str, Any]:
+def scan_summary(pet: Image, mr: Image | None, mu: Image | None) -> dict[str, Any]:
     """From a scan's plain image, and its MR and mu-map in the same world."""
     facts = pet.facts
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lowpet.evaluate import plots
 from lowpet.evaluate.figures import Cuts
-from lowpet.image.volume import Volume
+from lowpet.image.image import Image
 from lowpet.report import embed
 
 _MOST_SLICES, _MOST_PIXELS = 32, 16_383  # the second is WebP's limit on a side
@@ -15,10 +15,10 @@ _ERROR_SHARE = 0.4  # of the images' scale
 
 
 def view(
-    methods: Iterable[tuple[str, list[Volume]]],
-    first: Volume,
+    methods: Iterable[tuple[str, list[Image]]],
+    first: Image,
     reference: bool,
-    mr: Volume | None,
+    mr: Image | None,
     regions: np.ndarray | None,
 ) -> dict[str, Any]:
     """`methods` have their realisations. `first` sets the colour scale and the crop; it may be the `reference`."""

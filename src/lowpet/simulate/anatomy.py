@@ -7,11 +7,11 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 lazy from nilearn import datasets
 
-from lowpet.errors import InputError
 from lowpet.image.gaussian import blur, smooth
+from lowpet.image.image import Image
 from lowpet.image.masks import bounding_box
 from lowpet.image.resample import rescale
-from lowpet.image.volume import Volume
+from lowpet.runtime.errors import InputError
 
 
 class Tissue(IntEnum):
@@ -50,23 +50,23 @@ _SHAPE = (192, 232, 200)  # of a warped head, in 1 mm voxels
 _WARP_MM, _WARP_SPACING_MM = 3.0, 24.0
 
 
-def _mni152_head(rng: np.random.Generator) -> Volume:
+def _mni152_head(rng: np.random.Generator) -> Image:
     """The MNI152 brain, inside shells of fluid, skull and scalp whose thickness is drawn at random."""
     images = datasets.load_mni152_gm_template(resolution=1), datasets.load_mni152_wm_template(resolution=1)
     grey, white = (np.pad(image.get_fdata(dtype=np.float32), 16) for image in images)
     affine = images[0].affine.copy()
     affine[:3, 3] -= 16
     outline = ndimage.binary_fill_holes(blur(grey + white, 8.0, 1.0)[::2, ::2, ::2] > 0.4)
-    coarse = Volume(ndimage.distance_transform_edt(~outline, 2.0), np.diag([2.0, 2.0, 2.0, 1.0]))
+    coarse = Image(ndimage.distance_transform_edt(~outline, 2.0), np.diag([2.0, 2.0, 2.0, 1.0]))
     depth_mm = smooth(rescale(coarse, 1.0).data, 3.0, 1.0)[: grey.shape[0], : grey.shape[1], : grey.shape[2]]
     shells = np.array([Tissue.CSF, Tissue.SKULL, Tissue.SKIN, Tissue.AIR], np.uint8)
     labels = shells[np.digitize(depth_mm, np.cumsum(rng.uniform([2.0, 5.0, 4.0], [3.0, 7.0, 6.0])))]
     brain = grey + white > 0.5
     labels[brain] = np.where(grey > white, Tissue.GREY, Tissue.WHITE)[brain]
-    return Volume(labels, affine)
+    return Image(labels, affine)
 
 
-def warped_mni152(rng: np.random.Generator) -> Volume:
+def warped_mni152(rng: np.random.Generator) -> Image:
     """A head of 1 mm labels near the origin: the one template at a random size, pose and smooth warp."""
     head = _mni152_head(rng)
     centre = np.argwhere(head.data[::4, ::4, ::4]).mean(axis=0) * 4
@@ -75,14 +75,14 @@ def warped_mni152(rng: np.random.Generator) -> Volume:
     source = np.tensordot(linear.astype(np.float32), offsets, 1) + centre.astype(np.float32)[:, None, None, None]
     knots = np.array(_SHAPE) // int(_WARP_SPACING_MM)
     for coordinate in source:
-        field = Volume(rng.normal(0, _WARP_MM, knots), np.diag([*(_SHAPE / knots), 1.0]))
+        field = Image(rng.normal(0, _WARP_MM, knots), np.diag([*(_SHAPE / knots), 1.0]))
         coordinate += smooth(rescale(field, 1.0).data, _WARP_SPACING_MM / 2, 1.0)
     affine = np.eye(4)
     affine[:3, 3] = rng.uniform(-8, 8, 3) - (np.array(_SHAPE) - 1) / 2
-    return Volume(ndimage.map_coordinates(head.data, source, order=0), affine, {"Anatomy": "warped MNI152 2009a"})
+    return Image(ndimage.map_coordinates(head.data, source, order=0), affine, {"Anatomy": "warped MNI152 2009a"})
 
 
-def synthseg_tissues(labels: Volume) -> Volume:
+def synthseg_tissues(labels: Image) -> Image:
     """A SynthSeg label map as tissues, without islands outside the head, and with its brain at the origin."""
     table = np.full(1 << 16, 255, np.uint8)
     for tissue, members in _SYNTHSEG.items():
@@ -95,7 +95,7 @@ def synthseg_tissues(labels: Volume) -> Volume:
     return centred(labels.with_data(tissues), without=labels.data == _SPINAL_CORD)
 
 
-def centred(tissues: Volume, without: np.ndarray | np.bool = np.False_) -> Volume:
+def centred(tissues: Image, without: np.ndarray | np.bool = np.False_) -> Image:
     """With the middle of the box round its brain at the origin."""
     box = bounding_box(np.isin(tissues.data, BRAIN_TISSUES) & ~without)
     shift = np.eye(4)

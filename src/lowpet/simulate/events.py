@@ -11,23 +11,24 @@ from typing import Literal
 import numpy as np
 from numba import njit
 
-from lowpet.errors import InputError
+from lowpet.acquisition.coincidences import DELAYED, MOST_PROMPTS
+from lowpet.acquisition.cylinder import Cylinder, CylinderScan, Stretch
+from lowpet.acquisition.event_list import EventList
+from lowpet.corrections.attenuation import MuMap
+from lowpet.corrections.calibration import best_efficiency_scale, efficiency_scale
+from lowpet.corrections.nuclides import NUCLIDES
+from lowpet.corrections.scatter.estimate import Scatter
+from lowpet.corrections.scatter.single import SingleScatter
+from lowpet.corrections.tracer import Tracer
 from lowpet.image.gaussian import SIGMA_PER_FWHM
-from lowpet.image.volume import Volume
-from lowpet.physics.attenuation import MuMap
-from lowpet.physics.calibration import best_efficiency_scale, efficiency_scale
-from lowpet.physics.coincidences import DELAYED, MOST_PROMPTS
-from lowpet.physics.cylinder import Cylinder, CylinderScan, Stretch
-from lowpet.physics.event_list import EventList
-from lowpet.physics.event_projector import EventProjector
-from lowpet.physics.events import Events
-from lowpet.physics.geometry import Geometry
-from lowpet.physics.listmode import Frame, Tracer
-from lowpet.physics.nuclides import NUCLIDES
-from lowpet.physics.scanner import SLABS, Scanner
-from lowpet.physics.scatter import Scatter
-from lowpet.physics.single_scatter import SingleScatter
-from lowpet.progress import progress
+from lowpet.image.image import Image
+from lowpet.projectors.listmode.projector import EventProjector
+from lowpet.runtime.errors import InputError
+from lowpet.runtime.progress import progress
+from lowpet.scanner.events import Events
+from lowpet.scanner.frame import Frame
+from lowpet.scanner.geometry import Geometry
+from lowpet.scanner.rings import SLABS, Scanner
 from lowpet.simulate import BLUR_MM
 from lowpet.simulate.poisson import count_shares, simulated_facts, uneven_norm
 
@@ -71,8 +72,8 @@ class EventSimulator:
 
     def __init__(
         self,
-        pet: Volume,
-        mu: Volume,
+        pet: Image,
+        mu: Image,
         counts: float,
         scanner: Scanner,
         reduce: Literal["time", "dose"] = "time",
@@ -88,7 +89,7 @@ class EventSimulator:
         self._ceiling = float(detectors.pairs.crystal.max() ** 2 * detectors.pairs.values.max())
         self._geometry = geometry = Geometry.of(pet, detectors.scanner)
         self._activity, self._mu = (
-            Volume(geometry.image(pet), geometry.grid.affine),
+            Image(geometry.image(pet), geometry.grid.affine),
             MuMap(geometry.grid, geometry.image(mu)),
         )
         self._sources = np.argwhere(self._activity.data > 0)

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from scipy.special import ndtr
 
 from lowpet.image.gaussian import SIGMA_PER_FWHM, smooth
-from lowpet.image.volume import Volume
+from lowpet.image.image import Image
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +18,7 @@ class Lesion:
 
     @classmethod
     def around(
-        cls, grid: Volume, centre: np.ndarray, radius_mm: float, blur_mm: float, rng: np.random.Generator | None = None
+        cls, grid: Image, centre: np.ndarray, radius_mm: float, blur_mm: float, rng: np.random.Generator | None = None
     ) -> Lesion:
         """A sphere at a position in voxels or, given `rng`, a lumpy ellipsoid of about its volume."""
         voxel_mm = grid.voxel_mm

@@ -1,12 +1,12 @@
 """What a scan without noise would show, worked out in image space."""
 
 from lowpet.image.gaussian import blur
+from lowpet.image.image import Image
 from lowpet.image.richardson_lucy import deconvolved
-from lowpet.image.volume import Volume
 from lowpet.simulate import BLUR_MM
 
 
-def noise_free(truth: Volume, iterations: int) -> Volume:
+def noise_free(truth: Image, iterations: int) -> Image:
     """The truth under the scanner's blur, and then this many Richardson-Lucy steps, which may be none."""
     image = blur(truth.data, BLUR_MM, truth.voxel_mm)
     if iterations:

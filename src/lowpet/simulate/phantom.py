@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lowpet.errors import InputError
 from lowpet.image.gaussian import SIGMA_PER_FWHM, smooth
+from lowpet.image.image import Image
+from lowpet.image.regions import Region
 from lowpet.image.resample import resample
-from lowpet.image.volume import Volume
-from lowpet.physics.geometry import Geometry
-from lowpet.physics.orientation import scanner_to_ras
-from lowpet.physics.scanner import MMR, MMR_VOXEL_MM, Scanner
-from lowpet.regions import Region
+from lowpet.runtime.errors import InputError
+from lowpet.scanner.geometry import Geometry
+from lowpet.scanner.orientation import scanner_to_ras
+from lowpet.scanner.rings import MMR, MMR_VOXEL_MM, Scanner
 from lowpet.simulate import Tracer
 from lowpet.simulate.anatomy import BRAIN_TISSUES, Tissue
 from lowpet.simulate.lesions import Lesion, deep_voxels
@@ -43,10 +43,10 @@ _LESION_UPTAKE = {Region.HOT: (6.0, 8.0), Region.COLD: (0.0, 0.5)}
 class Phantom:
     """Images on one grid in patient coordinates. Lesions show in the PET alone."""
 
-    pet: Volume  # Bq/mL
-    t1: Volume
-    mu: Volume  # 1/cm
-    regions: Volume  # Region
+    pet: Image  # Bq/mL
+    t1: Image
+    mu: Image  # 1/cm
+    regions: Image  # Region
 
 
 def tissue_table(tracer: Tracer) -> np.ndarray:
@@ -54,7 +54,7 @@ def tissue_table(tracer: Tracer) -> np.ndarray:
     return np.array([(_UPTAKE[tracer].get(tissue, 0), *_TISSUES.get(tissue, _SOFT)) for tissue in Tissue], np.float32)
 
 
-def grid_for(labels: Volume, scanner: Scanner = MMR) -> Volume:
+def grid_for(labels: Image, scanner: Scanner = MMR) -> Image:
     """Zeros on the smallest scanner grid that holds the head, which lies head first and supine."""
     to_ras = scanner_to_ras("HFS")
     head_mm = labels.moved(np.linalg.inv(to_ras)).world_mm(np.argwhere(labels.data[::2, ::2, ::2]) * 2)
@@ -62,7 +62,7 @@ def grid_for(labels: Volume, scanner: Scanner = MMR) -> Volume:
     return geometry.volume(np.zeros(geometry.grid.shape, np.float32), labels.facts)
 
 
-def on_scanner_grid(pet: Volume, mu: Volume | None, scanner: Scanner) -> tuple[Volume, Volume]:
+def on_scanner_grid(pet: Image, mu: Image | None, scanner: Scanner) -> tuple[Image, Image]:
     """Any activity and mu-map in patient coordinates. What lies beyond the scanner's ends is left out."""
     to_ras, given = scanner_to_ras("HFS"), [pet, mu] if mu else [pet]
     filled = [
@@ -81,7 +81,7 @@ def textured(image: np.ndarray, strength: float, rng: np.random.Generator) -> np
 
 
 def make_phantom(
-    labels: Volume,
+    labels: Image,
     rng: np.random.Generator,
     hot_lesions: int = 6,
     cold_lesions: int = 2,
@@ -107,7 +107,7 @@ def make_phantom(
     )
 
 
-def _add_lesions(uptake: Volume, regions: np.ndarray, kinds: list[Region], rng: np.random.Generator) -> None:
+def _add_lesions(uptake: Image, regions: np.ndarray, kinds: list[Region], rng: np.random.Generator) -> None:
     """Spheres inside the brain and clear of each other, painted into `uptake` and `regions`."""
     voxel_mm = uptake.voxel_mm
     free = deep_voxels(regions == Region.BRAIN, voxel_mm)

@@ -6,17 +6,17 @@ from typing import Any, Literal
 import numpy as np
 from numba import njit, prange
 
-from lowpet.image.volume import Volume
-from lowpet.physics.acquisition import Sinograms
-from lowpet.physics.attenuation import MuMap
-from lowpet.physics.geometry import Geometry
-from lowpet.physics.norm import Norm
-from lowpet.physics.pairs import slab_pair_sums
-from lowpet.physics.scanner import MMR, Scanner
-from lowpet.physics.scatter import Scatter
-from lowpet.physics.single_scatter import SingleScatter
+from lowpet.acquisition.data import Sinograms
+from lowpet.corrections.attenuation import MuMap
+from lowpet.corrections.norm import Norm
+from lowpet.corrections.pair_sums import slab_pair_sums
+from lowpet.corrections.scatter.estimate import Scatter
+from lowpet.corrections.scatter.single import SingleScatter
+from lowpet.image.image import Image
+from lowpet.runtime.tensors import as_tensor
+from lowpet.scanner.geometry import Geometry
+from lowpet.scanner.rings import MMR, Scanner
 from lowpet.simulate import BLUR_MM, FULL_COUNTS
-from lowpet.tensors import as_tensor
 
 RANDOMS_SHARE, SCATTER_SHARE = 0.26, 0.28  # of the prompts, over the whole sinogram
 _CRYSTAL_SPREAD = 0.05
@@ -74,8 +74,8 @@ def simulated_facts(counts: float, scatter: float, randoms: float) -> dict[str, 
 
 
 def expected_scan(
-    pet: Volume,
-    mu: Volume,
+    pet: Image,
+    mu: Image,
     counts: float,
     reduce: Literal["time", "dose"] = "time",
     blur_mm: float = BLUR_MM,
@@ -91,7 +91,7 @@ def expected_scan(
     expected = unit.model(blur_mm).forward(as_tensor(activity))
     scale = trues_share * counts / float(expected.numpy().sum(dtype=float))  # torch's sum depends on the threads
     singles = norm.crystal * np.float32(np.sqrt(randoms_share * counts / slab_pair_sums(norm.crystal, scanner).sum()))
-    scatter = Scatter.simulated(scanner, SingleScatter(scanner, mu_map.volume), Volume(activity, grid.affine))
+    scatter = Scatter.simulated(scanner, SingleScatter(scanner, mu_map.volume), Image(activity, grid.affine))
     scatter = scatter.scaled(scatter_share * counts / (scale * scatter.slab_sums(norm.slab_sums(scanner)).sum()))
     facts = pet.facts | simulated_facts(counts, scatter_share, randoms_share)
     scan = replace(unit, scale=scale, singles=singles, scatter=scatter, facts=facts)

@@ -5,15 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lowpet.errors import about
-from lowpet.image.volume import Volume
-from lowpet.io.heads import Anatomy, read_head
+from lowpet.formats.heads import Anatomy, read_head
+from lowpet.image.image import Image
+from lowpet.runtime.errors import about
 from lowpet.simulate.anatomy import centred, synthseg_tissues, warped_mni152
 
 
-def head_for(
-    anatomy: Anatomy, number: int, files: Sequence[str], rng: np.random.Generator
-) -> tuple[Volume, np.ndarray]:
+def head_for(anatomy: Anatomy, number: int, files: Sequence[str], rng: np.random.Generator) -> tuple[Image, np.ndarray]:
     """A head's tissues, and its set's own labels on their grid. The template needs no number and no file."""
     if anatomy == "mni152":
         tissues = warped_mni152(rng)

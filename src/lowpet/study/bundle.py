@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from lowpet.errors import InputError
-from lowpet.shipped import ROOT
+from lowpet.runtime.errors import InputError
+from lowpet.runtime.shipped import ROOT
 
 
 def init_study(folder: Path) -> None:

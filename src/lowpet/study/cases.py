@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lowpet.image.volume import Volume
-from lowpet.io.images import read_image
+from lowpet.formats.images import read_image
+from lowpet.image.image import Image
 from lowpet.io.models import read_model
 from lowpet.methods import make_method
 from lowpet.methods._denoiser import Counts, Denoiser, Model
@@ -17,9 +17,9 @@ lazy from lowpet.io.acquisitions import read_acquisition
 
 class Case(NamedTuple):
     names: dict[str, str]  # subject, level and sampling
-    scans: list[list[Volume]]  # the method's reconstructions of each realisation
-    mr: Volume | None
-    references: dict[str, Volume]
+    scans: list[list[Image]]  # the method's reconstructions of each realisation
+    mr: Image | None
+    references: dict[str, Image]
     regions: np.ndarray
     model: Model
     counts: list[Counts]  # of each realisation

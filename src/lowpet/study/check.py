@@ -9,24 +9,24 @@ from typing import Any
 import numpy as np
 import yaml
 
-from lowpet.errors import InputError, about
-from lowpet.io import bids
-from lowpet.io.heads import HEADS, is_address
+from lowpet.formats import bids
+from lowpet.formats.heads import HEADS, is_address
 from lowpet.methods import methods_of
 from lowpet.methods._denoiser import MOST_PARAMETERS
 from lowpet.methods._reconstruction import Reconstruction
+from lowpet.runtime.errors import InputError, about
 from lowpet.study.config import parse_config, sized
 from lowpet.study.entries import NOISE_FREE, STANDARD, VARIED, method_entries
 from lowpet.study.fingerprint import file_fingerprint, shipped_fingerprint
 from lowpet.study.plan import MeasuredSubject, Plan
 from lowpet.study.quantities import Level
 from lowpet.study.scans import Scan, read_scans
-lazy from lowpet.io.images import image_files, read_image
-lazy from lowpet.io.mumap import read_mu_map
-lazy from lowpet.io.petsird import is_petsird
-lazy from lowpet.io.scans import read_listmode
-lazy from lowpet.io.siemens import read_norm
-lazy from lowpet.io.wrappers import open_raw
+lazy from lowpet.api.scans import read_listmode
+lazy from lowpet.formats.images import image_files, read_image
+lazy from lowpet.formats.mumap import read_mu_map
+lazy from lowpet.formats.petsird import is_petsird
+lazy from lowpet.formats.siemens.files import read_norm
+lazy from lowpet.formats.siemens.wrappers import open_raw
 
 CONFIG_FILE, SCANS_FILE = Path("config/config.yaml"), Path("config/scans.tsv")
 _HEAD_BORE_MM = 160

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
-from lowpet.device import DeviceName
-from lowpet.errors import describe
-from lowpet.io.heads import Anatomy
-from lowpet.physics.scanner import MMR, MMR_VOXEL_MM
+from lowpet.formats.heads import Anatomy
+from lowpet.runtime.device import DeviceName
+from lowpet.runtime.errors import describe
+from lowpet.scanner.rings import MMR, MMR_VOXEL_MM
 from lowpet.simulate import Tracer
 from lowpet.study.quantities import Level
 
@@ -92,6 +92,8 @@ class Measured(Section):
     voxel_mm: float = Field(MMR_VOXEL_MM, ge=0.5, le=10)
     """Transaxial voxel size."""
     scatter: bool = True
+    trust_mu: bool = False
+    """Use the mu-maps as they lie, even if they do not fit the counts."""
     calibration_factor: float = Field(1.0, gt=0)
     """A site's own factor, which multiplies the images."""
     register_mr: bool = True

@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
-from lowpet.errors import InputError, describe
 from lowpet.io.models import read_model
 from lowpet.methods import make_method, methods_of
 from lowpet.methods._denoiser import Denoiser
 from lowpet.methods._reconstruction import Reconstruction
+from lowpet.runtime.errors import InputError, describe
 from lowpet.study.config import NAME, Config, Reference, listed
 from lowpet.study.quantities import Level
 

@@ -14,9 +14,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from lowpet.device import CPU, Device, choose_device
-from lowpet.errors import InputError
-from lowpet.startup import spare_the_collector
+from lowpet.projectors.devices import choose_device
+from lowpet.runtime.device import CPU, Device
+from lowpet.runtime.errors import InputError
+from lowpet.runtime.startup import spare_the_collector
 
 log = logging.getLogger("lowpet")
 

@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from lowpet.atomic import atomic
-from lowpet.device import choose_device
+from lowpet.projectors.devices import choose_device
+from lowpet.runtime.atomic import atomic
 from lowpet.study.check import CONFIG_FILE, check_study, read_config
 from lowpet.study.config import merged
 from lowpet.study.plan import MOST_IN_BATCH, Batch, Plan

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from lowpet.io.heads import HEADS, head_file
+from lowpet.formats.heads import HEADS, head_file
 from lowpet.methods import make_method, methods_of
 from lowpet.methods._denoiser import Denoiser
 from lowpet.methods._reconstruction import Reconstruction

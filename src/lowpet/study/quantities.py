@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from lowpet.errors import InputError
+from lowpet.runtime.errors import InputError
 
 _MULTIPLES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
 _NUMBER = r"(\d+\.?\d*|\.\d+)"

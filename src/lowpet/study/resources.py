@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lowpet.methods import all_methods
-from lowpet.methods._from_counts import FromCounts
-from lowpet.physics.scanner import MMR, MMR_VOXEL_MM
+from lowpet.methods.reconstruction._from_counts import FromCounts
+from lowpet.scanner.rings import MMR, MMR_VOXEL_MM
 from lowpet.study.plan import FRAMES, Plan
 
 _HEAD_MM = 260.0

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from lowpet.errors import InputError, describe
-from lowpet.physics.orientation import parse_orientation
+from lowpet.runtime.errors import InputError, describe
+from lowpet.scanner.orientation import parse_orientation
 from lowpet.study.config import NAME
 from lowpet.study.quantities import parse_frames
 

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from lowpet.acquisition.model import AcquisitionModel
 from lowpet.learn.blocks import convolution, glorot
 from lowpet.learn.inference import as_input
-from lowpet.physics.model import AcquisitionModel
 
 _STATES = 5
 

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lowpet.acquisition.model import AcquisitionModel
 from lowpet.learn.blocks import adjacent, convolution, fitted
 from lowpet.learn.networks.unets import pooled_unet
-from lowpet.physics.model import AcquisitionModel
 from lowpet.recon.em import em_update
 from lowpet.recon.priors import fuse
 

@@ -1,0 +1,1 @@
+"""What stands between line integrals and counts: efficiencies, randoms, attenuation, scatter and decay."""

@@ -1,0 +1,1 @@
+"""Scatter: its simulation, and the estimate that a scan keeps."""

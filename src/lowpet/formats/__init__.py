@@ -1,0 +1,1 @@
+"""Scanners' and other programs' files, to plain objects and back."""

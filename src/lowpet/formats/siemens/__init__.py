@@ -1,0 +1,1 @@
+"""The Biograph mMR's raw data."""

@@ -1,0 +1,137 @@
+"""The mMR's listmode: 32-bit PETLINK words, and what its header says about them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from lowpet.acquisition.listmode import SURVEY_EVENTS, Counted, Draw, Listmode, Tally
+from lowpet.corrections.norm import Norm
+from lowpet.corrections.tracer import Tracer
+from lowpet.formats.siemens.histogram import CHUNK_WORDS, TIME_BITS, TIME_KIND, Words, histograms
+from lowpet.runtime.errors import InputError
+from lowpet.scanner.frame import Frame
+from lowpet.scanner.geometry import Geometry
+from lowpet.scanner.orientation import scanner_to_ras
+from lowpet.scanner.rays import Window
+from lowpet.scanner.rings import Scanner
+lazy from lowpet.acquisition.data import Sinograms
+
+_SINGLES_POLL_S = 2.0
+
+
+def _spread(words: range, most: int, pieces: int = 32) -> list[range]:
+    """Evenly spaced parts of a range that hold `most` words in all, or the whole of a shorter one."""
+    if len(words) <= most:
+        return [words]
+    return [words[n * len(words) // pieces :][: most // pieces] for n in range(pieces)]
+
+
+@dataclass(frozen=True, eq=False)
+class Petlink(Listmode):
+    """An event takes the time of the last time tag before it."""
+
+    scanner: Scanner
+    words: Words
+    orientation: str | None = "HFS"
+    bed_mm: float = 0.0
+    tracer: Tracer = field(default_factory=Tracer)
+    singles_scale: float = 8.0
+    norm: Norm | None = None
+
+    @property
+    def to_ras(self) -> np.ndarray:
+        return scanner_to_ras(self.orientation, self.bed_mm)
+
+    @cached_property
+    def span_ms(self) -> tuple[int, int]:
+        """By the time tags. Headers are often wrong about this."""
+        if (first := self._next_tag(0)) is None:
+            raise InputError(f"none of its {len(self.words):,} words is a time tag; it is empty or not listmode data")
+        begin, size = len(self.words), 4096
+        while (last := self._tags(begin := max(begin - size, 0), size)[1]).size == 0:
+            size = min(4 * size, CHUNK_WORDS)
+        if last[-1] < first[1]:
+            raise InputError(f"its time tags run from {first[1]} ms back to {last[-1]} ms; the file is damaged")
+        return first[1], int(last[-1]) + 1
+
+    @cached_property
+    def detection(self) -> Norm:
+        return self.norm or Norm.ideal(self.scanner)
+
+    @property
+    def lacks(self) -> set[str]:
+        return set() if self.norm else {"normalisation"}
+
+    def with_norm(self, norm: Norm) -> Petlink:
+        return replace(self, norm=norm)
+
+    def positions(self, frame: Frame) -> range:
+        """Of the frame's words."""
+        return range(self._locate(frame.start_ms), self._locate(frame.stop_ms))
+
+    def estimate_prompts(self, frame: Frame) -> float:
+        words = self.positions(frame)
+        sample = [self.words[part.start : part.stop] for part in _spread(words, 1 << 17)]
+        return float(np.mean(np.concatenate(sample) >> 30 == 1) * len(words)) if words else 0.0
+
+    def tally(self, frame: Frame, window: Window | None = None, draw: Draw | None = None) -> Tally:
+        return next(histograms(self.scanner, self.words, [self.positions(frame)], self.span_ms[1], window, [draw]))
+
+    def survey(self) -> Tally:
+        parts = _spread(range(len(self.words)), SURVEY_EVENTS)
+        return next(histograms(self.scanner, self.words, parts, self.span_ms[1]))
+
+    def counted(self, frame: Frame, geometry: Geometry, draws: Sequence[Draw | None]) -> Iterator[Counted]:
+        norm, parts = self.detection, [self.positions(frame)]
+        for found in histograms(self.scanner, self.words, parts, self.span_ms[1], geometry.window, draws):
+            assert found.counts is not None
+            live, singles = self.live_norm(frame, found), norm.fit_singles(found.fan_sums, self.scanner)
+            scan = Sinograms(geometry=geometry, counts=found.counts, scale=1.0, norm=live or norm, singles=singles)
+            yield Counted(scan, found, float((norm.crystal.sum() / live.crystal.sum()) ** 2) if live else None)
+
+    def live_norm(self, frame: Frame, found: Tally) -> Norm | None:
+        """The norm with the frame's dead time, if both are known."""
+        rates = self.singles_rates_per_s(frame, found) if self.norm else None
+        return None if rates is None else self.detection.with_dead_time(rates)
+
+    def singles_rates_per_s(self, frame: Frame, found: Tally) -> np.ndarray | None:
+        """Each bucket's mean singles rate. A frame that falls between two polls takes the ones around it."""
+        tags, values = found.singles
+        if not tags.all() and frame.duration_s < 2 * _SINGLES_POLL_S:
+            start_s, stop_s = frame.start_ms / 1000 - _SINGLES_POLL_S, frame.stop_ms / 1000 + _SINGLES_POLL_S
+            tags, values = np.where(tags > 0, found.singles, self.tally(self.frame(max(start_s, 0), stop_s)).singles)
+        if not tags.any():
+            return None
+        return np.where(tags > 0, values / np.maximum(tags, 1), values.sum() / tags.sum()) * self.singles_scale
+
+    def _tags(self, begin: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+        words = self.words[begin : begin + size]
+        where = np.flatnonzero(words >> 29 == TIME_KIND)
+        return begin + where, words[where] & TIME_BITS
+
+    def _next_tag(self, begin: int) -> tuple[int, int] | None:
+        """Position and time of the first time tag at or after a position."""
+        size = 4096
+        while begin < len(self.words):
+            where, times_ms = self._tags(begin, size)
+            if where.size:
+                return int(where[0]), int(times_ms[0])
+            begin, size = begin + size, min(4 * size, CHUNK_WORDS)
+        return None
+
+    def _locate(self, time_ms: int) -> int:
+        """Position of the first word at or after a time, by bisection."""
+        if time_ms <= self.span_ms[0]:
+            return 0
+        if time_ms >= self.span_ms[1]:  # a later tag is damage, which counting must meet
+            return len(self.words)
+        low, high, found = 0, len(self.words), len(self.words)
+        while low < high:
+            tag = self._next_tag(middle := (low + high) // 2)
+            if tag is not None and tag[1] < time_ms:
+                low = tag[0] + 1
+            else:
+                high, found = middle, found if tag is None else tag[0]
+        return found

@@ -1,0 +1,67 @@
+"""An image and where it lies."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+lazy from nibabel import orientations
+
+MOST_VOXELS = 1 << 30  # in an image or a series
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """Voxels (i, j, k) or (i, j, k, frame), an affine from indices to mm, and the sidecar's facts about them.
+
+    World coordinates are the patient's RAS unless the code that holds the volume says otherwise.
+    """
+
+    data: np.ndarray
+    affine: np.ndarray
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.data.shape[0], self.data.shape[1], self.data.shape[2]
+
+    @property
+    def voxel_mm(self) -> np.ndarray:
+        return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
+
+    def frames(self) -> Iterator[Image]:
+        """The three-dimensional volumes that this one holds."""
+        for index in np.ndindex(self.data.shape[3:]):
+            yield self.with_data(self.data[:, :, :, *index])
+
+    def mean_frame(self) -> Image:
+        """A series as one image, with each frame weighted by its length if that is known."""
+        if self.data.ndim == 3:
+            return self
+        lengths = np.ravel(self.facts.get("FrameDuration", []))
+        weights = lengths if len(lengths) == self.data.shape[3] else np.ones(self.data.shape[3])
+        return self.with_data(self.data @ (weights / weights.sum()).astype(np.float32))
+
+    def with_data(self, data: np.ndarray) -> Image:
+        return replace(self, data=data)
+
+    def with_facts(self, **facts: Any) -> Image:
+        return replace(self, facts=self.facts | facts)
+
+    def moved(self, transform: np.ndarray) -> Image:
+        """The same voxels after a 4x4 transform of the world."""
+        return replace(self, affine=transform @ self.affine)
+
+    def world_mm(self, indices: np.ndarray) -> np.ndarray:
+        """(..., 3) voxel indices to coordinates."""
+        return np.asarray(indices @ self.affine[:3, :3].T + self.affine[:3, 3])
+
+    def same_grid(self, other: Image) -> bool:
+        return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-3)
+
+    def reoriented(self, like: np.ndarray | None = None) -> Image:
+        """Axes swapped and flipped to follow those of another affine, by default the world's. No value changes."""
+        wanted = orientations.io_orientation(np.eye(4) if like is None else like)
+        change = orientations.ornt_transform(orientations.io_orientation(self.affine), wanted)
+        data = np.ascontiguousarray(orientations.apply_orientation(self.data, change))
+        return replace(self, data=data, affine=self.affine @ orientations.inv_ornt_aff(change, self.shape))

@@ -1,0 +1,33 @@
+"""Two published residual U-nets, as the thesis rebuilt them."""
+
+from pydantic import Field
+lazy from torch import nn
+
+from lowpet.methods.denoising._chapter5 import SliceNetwork
+lazy from lowpet.learn.networks.unets import pooled_unet
+lazy from lowpet.learn.parts import Stage, adam, constant, l1, rmsprop
+
+
+class ResUnetC(SliceNetwork):
+    name = "resunet-c"
+    reference = "Chen et al. 2019; da Costa-Luis 2021, chapter 5"
+
+    learning_rate: float = Field(2e-4, gt=0)
+
+    def build(self) -> nn.Module:
+        return pooled_unet(2, 16, summed=False)
+
+    def stages(self) -> list[Stage]:
+        return [Stage(l1, adam, self.learning_rate, constant)]
+
+
+class ResUnetX(SliceNetwork):
+    name = "resunet-x"
+    reference = "Xu et al. 2020; da Costa-Luis 2021, chapter 5"
+
+    def build(self) -> nn.Module:
+        return pooled_unet(2, 32, summed=True)
+
+    def stages(self) -> list[Stage]:
+        # The published rate falls to a quarter over 120 epochs, a tenth of the patience.
+        return [Stage(l1, rmsprop, self.learning_rate, lambda done: max(1 - 7.5 * done, 0.25))]

@@ -1,0 +1,112 @@
+"""The shipped denoiser: one model for any dose, with or without MR, that keeps lesions."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+lazy import numpy as np
+lazy import torch
+lazy from torch import nn
+
+from lowpet.methods._denoiser import Estimate, Example, Inputs, Model, OneInput
+from lowpet.methods._trained import Trained
+from lowpet.runtime.shipped import ROOT
+lazy from lowpet.image.gaussian import conserved
+lazy from lowpet.io.models import read_model
+lazy from lowpet.learn.inference import Reach, predict
+lazy from lowpet.learn.muon import Muon
+lazy from lowpet.learn.parts import Stage, warm_cosine
+lazy from lowpet.methods.keepnet.inputs import Prepared, guide
+lazy from lowpet.methods.keepnet.network import In, Out, keepnet
+lazy from lowpet.methods.keepnet.training import Perturbed, Scan, loss
+lazy from lowpet.methods.keepnet.validity import interval, safe_smoothing, unfamiliar
+lazy from lowpet.runtime.device import Device
+
+log = logging.getLogger(__name__)
+
+_RATES = {"fine-tuned": 1e-4, "new": 7e-4}
+_HALO = 16
+_MOST_MISMATCH = 0.6  # 4 to 5 mm
+
+
+class Keepnet(OneInput, Trained):
+    name = "keepnet"
+    reference = "lowpet's model card"
+    mr = "either"
+    shipped = ROOT / "resources/keepnet.safetensors"
+    has_uncertainty = True
+
+    weights: Literal["shipped", "fine-tuned", "new"] = "shipped"
+    """The last two learn from the study's training subjects: from the shipped weights on, or from nothing."""
+    patch: int = Field(32, ge=12)
+    """Edge of the training patches, in voxels."""
+    batch: int = Field(3, ge=1)
+    learning_rate: float | None = Field(None, gt=0)
+    """At the peak of the schedule: by default 1e-4 for fine-tuning, and 7e-4 for new weights."""
+    bfloat16: bool = True
+    conserve_mm: float = Field(40.0, ge=0, le=200)
+
+    @property
+    def learns(self) -> bool:
+        return self.weights != "shipped"
+
+    def build(self) -> nn.Module:
+        return keepnet()
+
+    def reach(self) -> Reach:
+        return Reach(_HALO, tile=128)
+
+    def untrained(self) -> Model:
+        return super().untrained() if self.learns else replace(read_model(self.shipped), method=self)
+
+    def fit(
+        self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
+    ) -> Model:
+        start = Keepnet().untrained() if self.weights == "fine-tuned" else None
+        noise = list(start.training["noise"]) if start else []
+
+        def scan(example: Example) -> Scan:
+            ready = Prepared.of(example.inputs.pets[0], example.inputs.mr, example.brain)
+            noise.append(ready.noise)
+            brain, target = example.brain[ready.box], example.target[ready.box] / ready.level
+            regions = brain if example.regions is None else example.regions[ready.box]
+            return Scan.of(ready.channels, target, brain, regions, self.patch)
+
+        voxel_mm = train[0].inputs.pets[0].voxel_mm
+        data = Perturbed(
+            [*map(scan, train)], [*map(scan, validation)], self.patch, self.batch, self.reach(), voxel_mm, seed
+        )
+        torch.manual_seed(seed)
+        network = self.loaded(start) if start else self.build()
+        stage = Stage(loss, Muon, self.learning_rate or _RATES[self.weights], warm_cosine)
+        model = self.trained(network, [stage], data, train, validation, device, checkpoint)
+        subjects = tuple(sorted({*model.subjects, *(start.subjects if start else ())}))
+        training = model.training | {"noise": [round(min(noise), 4), round(max(noise), 4)]}
+        return replace(model, uses_mr=True, subjects=subjects, training=training)
+
+    def estimate(self, inputs: Inputs, model: Model, device: Device) -> Estimate:
+        pet = inputs.pets[0]
+        ready = Prepared.of(pet, inputs.mr)
+        image, half_width, fwhm_mm = safe_smoothing(pet, ready.noise)
+        if cause := unfamiliar(ready, inputs.source_voxel_mm, model.training["noise"]):
+            return Estimate(
+                image, half_width, f"{cause}, so it was smoothed by {fwhm_mm:.1f} mm instead", used_mr=False
+            )
+
+        network, channels = self.loaded(model).to(device.networks), torch.from_numpy(guide(ready.channels, device))
+        out, fallback = predict(network, channels, self.reach()), None
+        if inputs.mr is not None and out[Out.MISMATCH][ready.core].sigmoid().mean() > _MOST_MISMATCH:
+            fallback = "the MR does not match the PET, so it was not used; register it, or check whose it is"
+            channels[In.MR :] = 0
+            out = predict(network, channels, self.reach())
+        # The network also sees the mirror image, and the two results are averaged.
+        out = (out + predict(network, channels.flip(1), self.reach()).flip(1)) / 2
+        inner, seen = out[Out.IMAGE].clamp_(min=0).numpy(), image[ready.box] != 0
+        if self.conserve_mm:
+            inner = conserved(inner * seen, ready.channels[In.PET], self.conserve_mm, pet.voxel_mm, floor=0.05)
+        image[ready.box] = inner * seen * np.float32(ready.level)
+        spread = interval(out[Out.HALF_WIDTH].numpy(), inner, ready.channels[In.PET], pet.voxel_mm)
+        half_width[ready.box] = spread * seen * np.float32(ready.level)
+        return Estimate(image, half_width, fallback, used_mr=inputs.mr is not None and not fallback)

@@ -1,0 +1,43 @@
+"""Which images the shipped denoiser knows, how far to trust it with those, and what is done with the others."""
+
+import numpy as np
+
+from lowpet.image.gaussian import blur, smooth
+from lowpet.image.image import Image
+from lowpet.methods.keepnet.inputs import Prepared
+from lowpet.simulate import BLUR_MM
+
+_LITRES = 0.1, 8.0
+_LARGEST_VOXEL_MM = 6.0
+_NOISE_MARGIN = 1.25  # beyond the range of the training images, as a factor
+_NOISE_AT_30M, _FWHM_AT_30M_MM = 0.45, 4.0  # the best Gaussian width grows with about the root of the noise
+
+
+def unfamiliar(ready: Prepared, source_voxel_mm: np.ndarray | None, noise: list[float]) -> str | None:
+    """Why the network should not be trusted with this image, if it should not. `noise` is the range that it knows."""
+    if not _LITRES[0] <= ready.litres <= _LITRES[1]:
+        return f"the uptake fills {ready.litres:.2g} litres, which is not a head's"
+    if source_voxel_mm is not None and source_voxel_mm.max() > _LARGEST_VOXEL_MM:
+        return f"the image's voxels of {source_voxel_mm.max():.3g} mm are larger than any that the network knows"
+    if ready.noise > noise[1] * _NOISE_MARGIN:
+        return "the image is noisier than any that the network knows"
+    if ready.noise < noise[0] / _NOISE_MARGIN:
+        return "the image is smoother than any that the network knows"
+    return None
+
+
+def interval(own: np.ndarray, image: np.ndarray, pet: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:
+    """The half-width, from the network's own; all are over the level. The constants were set on the validation head.
+
+    The network is sure of a place where it has missed a lesion, but what its image leaves unexplained shows that.
+    """
+    unexplained = np.abs(blur(pet - blur(image, BLUR_MM, voxel_mm), 8.0, voxel_mm))
+    return np.asarray(0.8 * own + 2.2 * unexplained + 0.04, np.float32)
+
+
+def safe_smoothing(pet: Image, noise: float) -> tuple[np.ndarray, np.ndarray, float]:
+    """A Gaussian that suits the noise; a generous interval, from all that it took away; and its FWHM in mm."""
+    fwhm_mm = min(_FWHM_AT_30M_MM * (noise / _NOISE_AT_30M) ** 0.5, 20.0)
+    image = smooth(pet.data, fwhm_mm, pet.voxel_mm).clip(min=0)
+    wide = smooth(pet.data, max(2 * fwhm_mm, 8.0), pet.voxel_mm)
+    return image, 1.645 * np.sqrt(smooth((pet.data - wide) ** 2, 8.0, pet.voxel_mm)), fwhm_mm

@@ -1,1 +1,0 @@
-"""The scanner and what it measures: geometry, projection and every correction."""

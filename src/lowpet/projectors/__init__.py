@@ -1,0 +1,1 @@
+"""Line integrals and their transposes, on the CPU and the GPU."""

@@ -1,0 +1,1 @@
+"""The projector for the sinograms of a cylindrical scanner."""

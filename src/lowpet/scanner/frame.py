@@ -1,0 +1,15 @@
+"""A window of a scan's time."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The events with start <= time < stop."""
+
+    start_ms: int
+    stop_ms: int
+
+    @property
+    def duration_s(self) -> float:
+        return (self.stop_ms - self.start_ms) / 1000

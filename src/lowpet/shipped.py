@@ -1,6 +1,0 @@
-"""Where the files that come with lowpet are: its workflow, configs and weights."""
-
-from pathlib import Path
-
-_PACKAGE = Path(__file__).parent
-ROOT = _PACKAGE / "_bundle" if (_PACKAGE / "_bundle").is_dir() else _PACKAGE.parents[1]  # else a checkout
