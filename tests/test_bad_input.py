@@ -20,7 +20,8 @@ from test_readers import WORDS, dicom, wrap
 from lowpet import MMR, InputError
 from lowpet.acquisition import draw
 from lowpet.api.scans import read_listmode
-from lowpet.corrections.calibration import counts_per_activity, suv_per_bq_per_ml
+from lowpet.corrections.calibration import counts_per_activity
+from lowpet.corrections.suv import suv_per_bq_per_ml
 from lowpet.formats.mumap import read_mu_map
 from lowpet.formats.siemens import histogram
 from lowpet.formats.siemens.files import read_norm

@@ -8,6 +8,7 @@ import numpy as np
 
 from lowpet.corrections.tracer import Tracer
 from lowpet.runtime.errors import InputError
+from lowpet.runtime.warnings import warn
 from lowpet.scanner.frame import Frame
 from lowpet.scanner.rings import SLABS, Scanner
 lazy from lowpet.acquisition.data import Acquisition, Detection
@@ -19,6 +20,7 @@ lazy from lowpet.scanner.rays import Window
 Draw = Callable[[np.ndarray, int], np.ndarray]  # (words, position of the first) -> the words to count
 type _Uncorrected = Acquisition  # a dataclass would import the class itself, and torch with it
 SURVEY_EVENTS = 1 << 23
+_OVERRUN = 0.005  # of a window; a scan often ends some milliseconds early
 _TRUST = 20  # a radial bin with fewer delayeds than this stays near the fit
 
 
@@ -139,4 +141,6 @@ class Listmode(ABC):
                 f"the time window from {start_s:g} s to {stop_s:g} s holds nothing; "
                 f"the scan runs from {first_ms / 1000:g} s to {end_ms / 1000:g} s"
             )
+        if end_ms + _OVERRUN * (stop_ms - start_ms) < 1000 * stop_s < np.inf:
+            warn(f"the time window from {start_s:g} s to {stop_s:g} s ends with the scan, at {end_ms / 1000:g} s")
         return Frame(start_ms, stop_ms)

@@ -1,9 +1,11 @@
 """A measured scan from its files."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lowpet.acquisition.injection import injection
 from lowpet.acquisition.listmode import Listmode
 from lowpet.formats.mumap import read_mu_map
 from lowpet.formats.petsird import is_petsird
@@ -16,12 +18,12 @@ lazy from lowpet.recon.measured import MeasuredScan
 Name = Path | str
 
 
-def read_listmode(path: Path, *, weight_kg: float | None = None, orientation: str | None = None) -> Listmode:
-    """PETSIRD or the mMR's own. A weight or an orientation given here overrides the file's."""
+def read_listmode(path: Path, *, orientation: str | None = None, **tracer: Any) -> Listmode:
+    """PETSIRD or the mMR's own. What is given here overrides the file's."""
     orientation = orientation and parse_orientation(orientation)
-    if not is_petsird(path):
-        return read_petlink(path, weight_kg=weight_kg, orientation=orientation)
-    return read_petsird(path, weight_kg=weight_kg, orientation=orientation)
+    listmode = (read_petsird if is_petsird(path) else read_petlink)(path, orientation=orientation)
+    with about(path):
+        return replace(listmode, tracer=injection(listmode, **tracer))
 
 
 def open_scan(

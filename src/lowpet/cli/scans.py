@@ -12,7 +12,7 @@ from lowpet.cli.options import FILE, POSITIVE, guard, settings_in
 from lowpet.runtime.errors import InputError, about
 lazy from lowpet.api.guided import Guided
 lazy from lowpet.api.scans import open_scan, read_listmode
-lazy from lowpet.corrections.calibration import in_suv
+lazy from lowpet.corrections.suv import in_suv
 lazy from lowpet.formats.images import beside, read_image, write_image
 lazy from lowpet.methods import make_method, methods_of
 lazy from lowpet.methods._reconstruction import Reconstruction

@@ -3,7 +3,6 @@
 import numpy as np
 
 from lowpet.corrections.tracer import Tracer
-from lowpet.image.image import Image
 from lowpet.runtime.errors import InputError
 from lowpet.scanner.frame import Frame
 
@@ -38,18 +37,3 @@ def counts_per_activity(tracer: Tracer, frame: Frame, bq_s_per_count: float | No
 def best_efficiency_scale(face_mm2: float, radius_mm: float) -> float:
     """The `efficiency_scale` of two crystals that face each other across the ring and stop every photon."""
     return 1e-3 * face_mm2**2 / (8 * np.pi * radius_mm**2)
-
-
-def suv_per_bq_per_ml(tracer: Tracer) -> float | None:
-    """The factor from Bq/mL at the scan's start to body-weight SUV in g/mL, if dose, its time and weight are known."""
-    if not (tracer.weight_kg and tracer.injected_bq and tracer.half_life_s) or tracer.injected_at_s is None:
-        return None
-    if abs(tracer.injected_at_s) > _MOST_HALF_LIVES * tracer.half_life_s:  # one of the two times is wrong
-        return None
-    return float(1000 * tracer.weight_kg / (tracer.injected_bq * 2 ** (tracer.injected_at_s / tracer.half_life_s)))
-
-
-def in_suv(image: Image) -> Image:
-    """An image in Bq/mL whose facts hold the factor, as body-weight SUV."""
-    facts = {key: value for key, value in image.facts.items() if key != "SUVFactor"}
-    return Image(image.data * np.float32(image.facts["SUVFactor"]), image.affine, facts | {"Units": "g/mL"})

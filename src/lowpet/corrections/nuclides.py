@@ -1,6 +1,9 @@
 """Positron emitters, for files that name the nuclide and no more."""
 
+import re
 from typing import NamedTuple
+
+from lowpet.runtime.errors import InputError
 
 
 class Nuclide(NamedTuple):
@@ -24,3 +27,18 @@ NUCLIDES = {
     "Zr89": Nuclide(282300.0, 0.2280, "^89^Zirconium", "63360001", "C-168A4"),
     "I124": Nuclide(360800.0, 0.2270, "^124^Iodine", "40937006", "C-114A5"),
 }
+
+
+def nuclide_name(text: str) -> str | None:
+    """'Ga68' for Ga-68, 68Ga, ga 68 or Gallium-68. It need not be in the table."""
+    letters, digits = re.findall(r"[a-z]+", text[:64].lower()), re.findall(r"\d+", text[:64])
+    if len(letters) != 1 or len(digits) != 1:
+        return None
+    spelled = (name for name, each in NUCLIDES.items() if each.meaning.lower() == f"^{digits[0]}^{letters[0]}")
+    return next(spelled, letters[0].capitalize() + digits[0] if len(letters[0]) <= 2 and len(digits[0]) <= 3 else None)
+
+
+def parse_nuclide(text: str) -> str:
+    if (name := nuclide_name(text)) is None or name not in NUCLIDES:
+        raise InputError(f"the nuclide {text!r} is not known; choose from {', '.join(NUCLIDES)}")
+    return name

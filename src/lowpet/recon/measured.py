@@ -11,8 +11,9 @@ from lowpet.acquisition.data import Acquisition
 from lowpet.acquisition.draw import Draw
 from lowpet.acquisition.listmode import Counted, Listmode
 from lowpet.corrections.attenuation import MuMap
-from lowpet.corrections.calibration import counts_per_activity, decay_correction, suv_per_bq_per_ml
+from lowpet.corrections.calibration import counts_per_activity, decay_correction
 from lowpet.corrections.norm import Norm
+from lowpet.corrections.suv import suv_per_bq_per_ml
 from lowpet.image.image import Image
 from lowpet.recon.extent import find_extent
 from lowpet.recon.motion import centre_of_mass_trace, motion_facts
@@ -151,6 +152,7 @@ class MeasuredScan:
             "InjectedRadioactivity": tracer.injected_bq,
             "InjectedRadioactivityUnits": tracer.injected_bq and "Bq",
             "InjectionStart": tracer.injected_at_s,
+            "DoseAtScanStart": tracer.dose_at_start_bq,
             "SUVFactor": self.suv_factor,
             "ScanStart": 0,
             "FrameTimesStart": [frame.start_ms / 1000],

@@ -1,21 +1,19 @@
 """Siemens Biograph mMR listmode and norm files."""
 
-import logging
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from lowpet.corrections.norm import Norm
+from lowpet.corrections.nuclides import nuclide_name
 from lowpet.corrections.tracer import Tracer
 from lowpet.formats.interfile import Header
-from lowpet.formats.siemens.petlink import Petlink
+from lowpet.formats.siemens.petlink import Petlink, from_first_tag
 from lowpet.formats.siemens.wrappers import RawFile, open_raw
 from lowpet.runtime.errors import InputError, about
+from lowpet.runtime.warnings import warn
 from lowpet.scanner.rings import MMR
-
-log = logging.getLogger(__name__)
 
 _ONLY_MMR = "of raw formats only the Biograph mMR's is read; convert other scanners' data to PETSIRD"
 _LISTMODE_VALUES = {
@@ -69,9 +67,8 @@ def _tracer(header: Header, weight_kg: float | None) -> Tracer:
     stated_bq, injected_at_s = header.positive("tracer activity at time of injection (Bq)"), None
     if stated_bq and (injection := header.moment("tracer injection")) and (start := header.moment("study")):
         injected_at_s = (injection - start).total_seconds()
-    nuclide = re.fullmatch(r"([A-Za-z]{1,2})[- ]?(\d{1,3})", header.text("isotope name") or "")
     return Tracer(
-        radionuclide=nuclide[1].capitalize() + nuclide[2] if nuclide else None,
+        radionuclide=nuclide_name(header.text("isotope name") or ""),
         half_life_s=header.positive("isotope gamma halflife (sec)"),
         branching=branching,
         injected_bq=stated_bq,
@@ -80,8 +77,8 @@ def _tracer(header: Header, weight_kg: float | None) -> Tracer:
     )
 
 
-def read_petlink(path: Path, *, weight_kg: float | None = None, orientation: str | None = None) -> Petlink:
-    """Check the header and open the data for streaming. What is given here overrides the file's."""
+def read_petlink(path: Path, *, orientation: str | None = None) -> Petlink:
+    """Check the header and open the data for streaming. An orientation given here overrides the file's."""
     raw = _open(path, "listmode", "PETLINK bin address")
     header = raw.header
     for key, wanted in _LISTMODE_VALUES.items():
@@ -91,10 +88,10 @@ def read_petlink(path: Path, *, weight_kg: float | None = None, orientation: str
         raise header.error("energy window lower level (keV) [1]", f"gives {low:g}-{high:g} keV, without 511")
     listmode = Petlink(
         scanner=replace(MMR, energy_window_kev=(low, high)) if low and high else MMR,
-        words=_FileWords(raw),
+        words=from_first_tag(_FileWords(raw)),
         orientation=orientation or (header.text("patient orientation") or "").upper() or None,
         bed_mm=header.number("start horizontal bed position (mm)") or 0.0,
-        tracer=_tracer(header, weight_kg or raw.weight_kg),
+        tracer=_tracer(header, raw.weight_kg),
         singles_scale=header.positive("singles scale factor") or 8.0,
     )
     with about(raw.data):
@@ -102,12 +99,7 @@ def read_petlink(path: Path, *, weight_kg: float | None = None, orientation: str
     stated = header.positive("total listmode word counts")
     if raw.size % 4 or stated not in (None, len(listmode.words)):
         expected = "ends in part of a word" if raw.size % 4 else f"should have {stated:,.0f} by its header"
-        log.warning(
-            "the listmode data have %s words and %s; using the %g s present",
-            f"{len(listmode.words):,}",
-            expected,
-            duration_s,
-        )
+        warn(f"the listmode data have {len(listmode.words):,} words and {expected}; using the {duration_s:g} s present")
     return listmode
 
 

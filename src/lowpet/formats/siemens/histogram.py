@@ -1,6 +1,5 @@
 """Counting PETLINK words, one chunk at a time."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -15,10 +14,9 @@ from lowpet.acquisition.listmode import Draw, Tally
 from lowpet.corrections.norm import BUCKET_CRYSTALS, BUCKET_RINGS
 from lowpet.runtime.errors import InputError
 from lowpet.runtime.progress import progress
+from lowpet.runtime.warnings import warn
 from lowpet.scanner.rays import Window
 from lowpet.scanner.rings import SLABS, Scanner
-
-log = logging.getLogger(__name__)
 
 # The top bits of a word: 01 prompt, 00 delayed, 100 time, 101 singles; the rest is skipped.
 PROMPT, ADDRESS_BITS = 1 << 30, (1 << 30) - 1
@@ -156,7 +154,7 @@ class _Counter:
                 f"{self._damaged:,} events lie outside the sinogram; it is damaged or not {self._scanner.name} listmode"
             )
         if self._damaged:
-            log.warning("%d events lie outside the sinogram and were skipped", self._damaged)
+            warn(f"{self._damaged} events lie outside the sinogram and were skipped")
         if self._window is None:
             return self._found
         counts = self._bytes.astype(np.float32)

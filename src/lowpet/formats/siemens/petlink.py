@@ -28,6 +28,47 @@ def _spread(words: range, most: int, pieces: int = 32) -> list[range]:
     return [words[n * len(words) // pieces :][: most // pieces] for n in range(pieces)]
 
 
+def _tags(words: Words, begin: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The positions and times of the time tags among some words."""
+    part = words[begin : begin + size]
+    where = np.flatnonzero(part >> 29 == TIME_KIND)
+    return begin + where, part[where] & TIME_BITS
+
+
+def _next_tag(words: Words, begin: int) -> tuple[int, int] | None:
+    """Position and time of the first time tag at or after a position."""
+    size = 4096
+    while begin < len(words):
+        where, times_ms = _tags(words, begin, size)
+        if where.size:
+            return int(where[0]), int(times_ms[0])
+        begin, size = begin + size, min(4 * size, CHUNK_WORDS)
+    return None
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    """Words whose time tags are set back. The clock has 29 bits, and wraps round."""
+
+    words: Words
+    by_ms: int
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __getitem__(self, part: slice, /) -> np.ndarray:
+        words = self.words[part].copy()
+        where = np.flatnonzero(words >> 29 == TIME_KIND)
+        words[where] = TIME_KIND << 29 | (words[where] - np.uint32(self.by_ms)) & TIME_BITS
+        return words
+
+
+def from_first_tag(words: Words) -> Words:
+    """A scan starts at its first time tag. In about one file in a hundred the clock is not at zero then."""
+    first = _next_tag(words, 0)
+    return _Earlier(words, first[1]) if first and first[1] else words
+
+
 @dataclass(frozen=True, eq=False)
 class Petlink(Listmode):
     """An event takes the time of the last time tag before it."""
@@ -47,13 +88,13 @@ class Petlink(Listmode):
     @cached_property
     def span_ms(self) -> tuple[int, int]:
         """By the time tags. Headers are often wrong about this."""
-        if (first := self._next_tag(0)) is None:
+        if (first := _next_tag(self.words, 0)) is None:
             raise InputError(f"none of its {len(self.words):,} words is a time tag; it is empty or not listmode data")
         begin, size = len(self.words), 4096
-        while (last := self._tags(begin := max(begin - size, 0), size)[1]).size == 0:
+        while (last := _tags(self.words, begin := max(begin - size, 0), size)[1]).size == 0:
             size = min(4 * size, CHUNK_WORDS)
-        if last[-1] < first[1]:
-            raise InputError(f"its time tags run from {first[1]} ms back to {last[-1]} ms; the file is damaged")
+        if not first[1] <= last[-1] <= TIME_BITS // 2:  # a later one is before the first, on a clock that wraps
+            raise InputError("its time tags run backwards from the first to the last; the file is damaged")
         return first[1], int(last[-1]) + 1
 
     @cached_property
@@ -100,26 +141,12 @@ class Petlink(Listmode):
         """Each bucket's mean singles rate. A frame that falls between two polls takes the ones around it."""
         tags, values = found.singles
         if not tags.all() and frame.duration_s < 2 * _SINGLES_POLL_S:
-            start_s, stop_s = frame.start_ms / 1000 - _SINGLES_POLL_S, frame.stop_ms / 1000 + _SINGLES_POLL_S
-            tags, values = np.where(tags > 0, found.singles, self.tally(self.frame(max(start_s, 0), stop_s)).singles)
+            margin_ms = round(1000 * _SINGLES_POLL_S)
+            around = Frame(max(frame.start_ms - margin_ms, 0), min(frame.stop_ms + margin_ms, self.span_ms[1]))
+            tags, values = np.where(tags > 0, found.singles, self.tally(around).singles)
         if not tags.any():
             return None
         return np.where(tags > 0, values / np.maximum(tags, 1), values.sum() / tags.sum()) * self.singles_scale
-
-    def _tags(self, begin: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-        words = self.words[begin : begin + size]
-        where = np.flatnonzero(words >> 29 == TIME_KIND)
-        return begin + where, words[where] & TIME_BITS
-
-    def _next_tag(self, begin: int) -> tuple[int, int] | None:
-        """Position and time of the first time tag at or after a position."""
-        size = 4096
-        while begin < len(self.words):
-            where, times_ms = self._tags(begin, size)
-            if where.size:
-                return int(where[0]), int(times_ms[0])
-            begin, size = begin + size, min(4 * size, CHUNK_WORDS)
-        return None
 
     def _locate(self, time_ms: int) -> int:
         """Position of the first word at or after a time, by bisection."""
@@ -129,7 +156,7 @@ class Petlink(Listmode):
             return len(self.words)
         low, high, found = 0, len(self.words), len(self.words)
         while low < high:
-            tag = self._next_tag(middle := (low + high) // 2)
+            tag = _next_tag(self.words, middle := (low + high) // 2)
             if tag is not None and tag[1] < time_ms:
                 low = tag[0] + 1
             else:
