@@ -95,5 +95,5 @@ def served(answer):
 def write_lecture_models(folder):
     """Files without weights where reconstruction.yaml puts its models, so that unfamiliar.yaml can be planned."""
     plan = check_study(read_config(ROOT / "config/studies/reconstruction.yaml"))
-    for label in filter(plan.learns, plan.denoisers):
+    for label in filter(plan.learns, plan.compared):
         write_model(Model(plan.methods[label], False), folder / plan.results / f"models/30M/{label}.safetensors")

@@ -36,7 +36,7 @@ def test_models(name):
 def test_config(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plan = check_study(read_config(STORED / "config.yaml"))
-    assert plan.scored == ["phantom-test-1"] and plan.denoisers["micronet"].spec["steps"] == 600
+    assert plan.scored == ["phantom-test-1"] and plan.compared["micronet"].spec["steps"] == 600
 
 
 def test_counts_with_events_and_time_of_flight():

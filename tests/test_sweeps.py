@@ -29,15 +29,15 @@ def shipped(name, **typed):
 
 def test_a_list_is_a_sweep_that_is_scored_but_saves_no_images():
     plan = planned({"rate": {"method": "micronet", "learning_rate": ["1e-3", 0.1], "depth": [2], "levels": "3e6"}})
-    assert list(plan.denoisers) == ["rate-0p001-2", "rate-0p1-2"]
-    assert plan.denoisers["rate-0p001-2"].swept == {"learning_rate": 0.001, "depth": 2}
-    assert plan.test_subjects == {("3M", label): plan.scored for label in plan.denoisers}
+    assert list(plan.compared) == ["rate-0p001-2", "rate-0p1-2"]
+    assert plan.compared["rate-0p001-2"].swept == {"learning_rate": 0.001, "depth": 2}
+    assert plan.test_subjects == {("3M", label): plan.scored for label in plan.compared}
     assert plan.labels("phantom-test-1", "3M") == ["plain", "psf"]
 
 
 def test_defaults_reach_the_methods_that_take_them():
     plan = planned({"gaussian": {}, "cnn-1": {}, "cnn-2": {"steps": 5}}, defaults={"steps": 7, "target": "full-count"})
-    assert [entry.spec.get("steps") for entry in plan.denoisers.values()] == [None, 7, 5]
+    assert [entry.spec.get("steps") for entry in plan.compared.values()] == [None, 7, 5]
     assert plan.target("phantom-train-1", "gaussian") == "full-count"
 
 
@@ -79,7 +79,7 @@ def test_studies_that_share_a_folder_agree_on_what_is_in_it(size):
         )
         recipe = phantoms, plan.config.seed, plan.config.measured.draw, [e.spec for e in plan.reconstructions.values()]
         assert made.setdefault(plan.config.shared, recipe) == recipe
-        steps = [entry.spec["steps"] for entry in plan.denoisers.values() if "steps" in entry.spec]
+        steps = [entry.spec["steps"] for entry in plan.compared.values() if "steps" in entry.spec]
         assert size == "quick" or "reconstruction" in plan.config.results or min(steps) >= 2000
 
 

@@ -16,6 +16,7 @@ groups:
   simulate: counts
   histogram: counts
   reconstruct: reconstructions
+  reconstruct_method: guided
   tune: tuning
   denoise: denoising
   score: scoring
@@ -25,19 +26,15 @@ group-components:
   noise_free: 10
   counts: 10
   reconstructions: 10
+  guided: 4
   tuning: 4
   denoising: 30
   scoring: 10
   figures: 20
+# Jobs that use a GPU go to the default partition if that has any, and else to those that do.
 # Set these if your site needs them:
 # default-resources:
 #   slurm_account: myproject
 #   slurm_partition: compute
 # set-resources:
-#   reconstruct: &gpu { slurm_partition: gpu }
-#   iterates: *gpu
-#   frames: *gpu
-#   tune: *gpu
-#   train: *gpu
-#   denoise: *gpu
-#   trial: *gpu
+#   train: { slurm_partition: long-gpu }

@@ -1,27 +1,34 @@
-# The whole scans' images as a BIDS derivative.
-
-DERIVATIVE = OUT + "/bids"
-DERIVED = [
-    [subject, label, level == FRAMES, image(subject, level, 1, label)]
-    for subject in (PLAN.scans if PLAN.derivative else ())
-    for level in PLAN.whole_levels(subject)
-    if level in (FRAMES, REALIGNED if REALIGNED in PLAN.whole_levels(subject) else FULL)
-    for label in PLAN.labels(subject, level)
-]
+# The whole scans' images as BIDS datasets.
 
 
 localrules:
     derivative,
+    raw_dataset,
 
 
 rule derivative:
     input:
-        files_in(DERIVED),
+        FILES.named_in(SHOWING.derivative),
     output:
-        directory(DERIVATIVE),
+        directory(PLAN.derivative_folder),
     log:
         LOG + "derivative.log",
     params:
-        settings=lambda w: settings("derivative", title=PLAN.config.title, images=DERIVED),
+        settings=lambda w: settings("derivative", title=PLAN.config.title, images=SHOWING.derivative),
     script:
         "../scripts/derivative.py"
+
+
+rule raw_dataset:
+    input:
+        [each["pet"] for each in SHOWING.raw_dataset],
+    output:
+        directory(PLAN.raw_folder),
+    log:
+        LOG + "raw_dataset.log",
+    params:
+        settings=lambda w: settings(
+            "raw_dataset", title=PLAN.config.title, images=SHOWING.raw_dataset, fields=PLAN.config.raw_bids
+        ),
+    script:
+        "../scripts/raw_dataset.py"

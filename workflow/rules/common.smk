@@ -1,35 +1,40 @@
-# The plan, the paths, and what all rules share.
+# The plan, and what all rules share. What each job is given is worked out in lowpet.study.
 
 import json
 import os
 import re
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
-from lowpet.runtime.errors import InputError
-from lowpet.runtime.cache import cache_folder
 from lowpet.formats.heads import HEADS, is_address
-from lowpet.methods import all_methods
+from lowpet.methods._denoiser import Denoiser
+from lowpet.methods._reconstruction import Reconstruction
+from lowpet.runtime.cache import cache_folder
+from lowpet.runtime.errors import InputError
 from lowpet.study.config import NAME
-from lowpet.study.entries import HALVES, NOISE_FREE, STANDARD, VARIED
-from lowpet.study.fingerprint import code_fingerprint, module_file
+from lowpet.study.entries import HALVES, NOISE_FREE, STANDARD
+from lowpet.study.files import VARIED_BATCH, VARIED_NAMES, Files
+from lowpet.study.fingerprint import job_settings
 from lowpet.study.launch import PLAN_VARIABLE, frozen_plan, plan_for_run
-from lowpet.study.plan import FRAMES, FULL, NO_MR, REALIGNED, REFERENCE
+from lowpet.study.making import Making
+from lowpet.study.plan import FRAMES, FULL, REALIGNED, REFERENCE
 from lowpet.study.resources import Needs
+from lowpet.study.showing import Showing
+from lowpet.study.targets import final_targets
 
 try:
     if workflow.is_main_process:
         # The executor is not known yet, but only a cluster's has a limit on jobs as well as on cores.
-        limits = workflow.resource_settings
+        limits, given = workflow.resource_settings, workflow.config_settings
+        partition = (limits.default_resources or {}).get("slurm_partition")
         local_cores = None if limits.nodes else limits.cores or 1
-        PLAN = plan_for_run(config, workflow.config_settings.config, workflow.config_settings.configfiles, local_cores)
+        PLAN = plan_for_run(config, given.config, given.configfiles, local_cores, partition and str(partition.raw))
     else:
         PLAN = frozen_plan()
 except InputError as error:
     sys.exit(f"Error: {error}")
-config.update(device=PLAN.config.device, heads=PLAN.config.heads)  # for jobs, but a change reruns none
-NEEDS = Needs(PLAN)
+config.update(PLAN.config.model_dump(include={"device", "heads", "plugins"}))  # for jobs, but a change reruns none
+FILES, MAKING, SHOWING, NEEDS = Files(PLAN), Making(PLAN), Showing(PLAN), Needs(PLAN)
 # Jobs inherit this. With huge pages for their large arrays they take about a sixth less time.
 os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
 
@@ -45,27 +50,21 @@ onstart:
 
 
 SCRIPTS = Path(workflow.basedir) / "workflow/scripts"
-OUT, SHARED, COUNTS = PLAN.results, PLAN.shared, PLAN.counts_file
-SUBJECT = SHARED + "/subjects/{subject}/"
-IMAGE = SHARED + "/images/{subject}/{level}/{realisation}/{label}"
-DENOISED = OUT + "/images/{subject}/{level}/{realisation}/{label}"
-MODEL = OUT + "/models/{level}/{label}{variant}.safetensors"
-SCORES = OUT + "/scores/{subject}/{level}.csv"
-TRIAL = OUT + "/trials/{level}/{label}.csv"
-ITERATE_SCORES = OUT + "/scores/{subject}/{level}/{label}.csv"
-FIGURE = OUT + "/figures/{subject}/{level}.png"
-LOG = OUT + "/logs/"
-
-GIVEN_MODELS = {entry.model for entry in PLAN.denoisers.values()}
-FRAMED = FRAMES, REALIGNED
+OUT, LOG = PLAN.results, FILES.logs
+IMAGE_LOG = "/{subject}/{level}/{realisation}/{label}.log"
 PHANTOM, SCAN = r"phantom-[a-z]+-\d+", f"(?!phantom-){NAME}"
-
-
 UNSPLIT = f"(?![^/]+({'|'.join(HALVES)})/)[^/]+"
 
 
 def one_of(names):
     return "|".join(names) or "(?!)"
+
+
+def none_of(names):
+    return f"(?!({one_of(names)})/)[^/]+"
+
+
+IMAGE_ROWS = list(filter(PLAN.is_image, PLAN.scans))
 
 
 wildcard_constraints:
@@ -80,40 +79,5 @@ def with_sidecar(stem):
     return {"image": stem + ".nii.gz", "sidecar": stem + ".json"}
 
 
-def image(subject, level, realisation, label, suffix=".nii.gz"):
-    pattern = DENOISED if label in PLAN.denoisers else IMAGE
-    return pattern.format(subject=subject, level=level, realisation=realisation, label=label) + suffix
-
-
-def of_subject(subject, name):
-    return SUBJECT.format(subject=subject) + name + ".nii.gz"
-
-
-def reference_image(subject, kind):
-    if kind == "truth":
-        return of_subject(subject, "truth")
-    return image(subject, FULL if kind == "whole-scan" else REFERENCE, 1, "plain")
-
-
 def settings(script, **values):
-    """All that decides a job's result, its code included, as one text.
-
-    Snakemake compares parameters as a set of values without their names, so it would miss two that swap.
-    """
-    sources = [SCRIPTS / f"{script}.py"]
-    if "method" in values:
-        sources.append(module_file(all_methods()[values["method"]["method"]].__module__))
-    return json.dumps(values | {"code": code_fingerprint(*sources)})
-
-
-def files_in(value):
-    """Every file that some settings name, however deep."""
-    if isinstance(value, dict | list):
-        return sorted(
-            {path for part in (value.values() if isinstance(value, dict) else value) for path in files_in(part)}
-        )
-    return (
-        [value]
-        if isinstance(value, str) and (value.startswith((OUT + "/", SHARED + "/")) or value in GIVEN_MODELS)
-        else []
-    )
+    return job_settings(SCRIPTS / f"{script}.py", values)

@@ -34,10 +34,10 @@ rule phantom:
     input:
         head_of,
     output:
-        truth=SUBJECT + "truth.nii.gz",
-        mr=SUBJECT + "mr.nii.gz",
-        mu=SUBJECT + "mu.nii.gz",
-        regions=SUBJECT + "regions.nii.gz",
+        truth=FILES.subject + "truth.nii.gz",
+        mr=FILES.subject + "mr.nii.gz",
+        mu=FILES.subject + "mu.nii.gz",
+        regions=FILES.subject + "regions.nii.gz",
     log:
         LOG + "phantom/{subject}.log",
     wildcard_constraints:
@@ -64,7 +64,7 @@ rule simulate:
         truth=rules.phantom.output.truth,
         mu=rules.phantom.output.mu,
     output:
-        COUNTS,
+        FILES.counts,
     log:
         LOG + "simulate/{subject}/{level}/{realisation}.log",
     wildcard_constraints:
@@ -89,7 +89,7 @@ rule noise_free:
     input:
         rules.phantom.output.truth,
     output:
-        **with_sidecar(IMAGE),
+        **with_sidecar(FILES.shared_image),
     log:
         LOG + "noise_free/{subject}/{level}/{realisation}/{label}.log",
     wildcard_constraints:
@@ -106,23 +106,13 @@ rule noise_free:
         "../scripts/noise_free.py"
 
 
-VARIED_BATCH = 6  # scans in one job, which reads the head once
-VARIED_FILE = SHARED + "/varied/{subject}/{batch}/{place}/{name}.nii.gz"
-
-
-def varied_files(subject, number):
-    batch, place = divmod(number - 1, VARIED_BATCH)
-    names = "pet", "truth", "mr", "regions"
-    return {name: VARIED_FILE.format(subject=subject, batch=batch + 1, place=place + 1, name=name) for name in names}
-
-
 rule varied:
     input:
         head_of,
     output:
         **{
-            name: expand(VARIED_FILE, name=name, place=range(1, VARIED_BATCH + 1), allow_missing=True)
-            for name in varied_files("", 1)
+            name: expand(FILES.varied, name=name, place=range(1, VARIED_BATCH + 1), allow_missing=True)
+            for name in VARIED_NAMES
         },
     log:
         LOG + "varied/{subject}/{batch}.log",

@@ -1,31 +1,78 @@
-# From counts to images. Nothing here knows whether a scan was simulated or measured.
+# From counts to images. Nothing here knows whether a scan was simulated or measured, but for frames.
+# The config's `reconstructions` are saved where studies can share them, and its `methods` with this study's results.
 
+for suffix, pattern, labels in (
+    ("", FILES.shared_image, list(PLAN.reconstructions)),
+    ("_method", FILES.own_image, PLAN.labels_of(Reconstruction, PLAN.compared)),
+):
+    for job, ending in (("reconstruct", ""), ("iterates", ".iterates")):
 
-rule reconstruct:
-    input:
-        COUNTS,
-    output:
-        **with_sidecar(IMAGE),
-    log:
-        LOG + "reconstruct/{subject}/{level}/{realisation}/{label}.log",
-    wildcard_constraints:
-        level=f"(?!{one_of([*FRAMED, NOISE_FREE])})[^/]+",
-        label=one_of(PLAN.reconstructions),
-    threads: NEEDS.threads("reconstruct")
-    resources:
-        **NEEDS.of("reconstruct"),
-    params:
-        settings=lambda w: settings("reconstruct", method=PLAN.reconstructions[w.label].spec, keep=[]),
-    script:
-        "../scripts/reconstruct.py"
+        rule:
+            name:
+                job + suffix
+            input:
+                unpack(lambda w: MAKING.inputs(**w)),
+            output:
+                **with_sidecar(pattern + ending),
+            log:
+                LOG + job + IMAGE_LOG,
+            wildcard_constraints:
+                subject=none_of(IMAGE_ROWS),
+                level=none_of([FRAMES, REALIGNED, NOISE_FREE]),
+                label=one_of(labels),
+            threads: NEEDS.threads("reconstruct")
+            resources:
+                **NEEDS.of("reconstruct"),
+            params:
+                settings=lambda w, output: settings(
+                    "reconstruct",
+                    **MAKING.method(w.label),
+                    keep=PLAN.entries[w.label].keep if output.sidecar.endswith(".iterates.json") else [],
+                ),
+            script:
+                "../scripts/reconstruct.py"
 
+    rule:
+        name:
+            "frames" + suffix
+        input:
+            unpack(lambda w: MAKING.inputs(**w)),
+        output:
+            **with_sidecar(pattern),
+        log:
+            LOG + "frames" + IMAGE_LOG,
+        wildcard_constraints:
+            level=FRAMES,
+            label=one_of(labels),
+        threads: NEEDS.threads("frames")
+        resources:
+            **NEEDS.of("frames"),
+        params:
+            settings=lambda w: settings(
+                "frames",
+                **MAKING.scan(w.subject),
+                **MAKING.method(w.label),
+                frames_s=PLAN.scans[w.subject].frames,
+                realign_to=PLAN.config.measured.realign_to,
+            ),
+        script:
+            "../scripts/frames.py"
 
-use rule reconstruct as iterates with:
-    output:
-        **with_sidecar(IMAGE + ".iterates"),
-    log:
-        LOG + "iterates/{subject}/{level}/{realisation}/{label}.log",
-    params:
-        settings=lambda w: settings(
-            "reconstruct", method=PLAN.reconstructions[w.label].spec, keep=PLAN.reconstructions[w.label].keep
-        ),
+    rule:
+        name:
+            "sum_frames" + suffix
+        input:
+            lambda w: FILES.image(w.subject, FRAMES, 1, w.label),
+        output:
+            **with_sidecar(pattern),
+        log:
+            LOG + "sum_frames" + IMAGE_LOG,
+        wildcard_constraints:
+            level=REALIGNED,
+            label=one_of(labels),
+        resources:
+            **NEEDS.of("sum_frames"),
+        params:
+            settings=settings("sum_frames"),
+        script:
+            "../scripts/sum_frames.py"

@@ -1,29 +1,15 @@
-# Each denoiser with a misleading, misplaced or missing MR.
-
-PROBE = OUT + "/probes/{level}/{label}.csv"
-PROBES = [
-    PROBE.format(level=level, label=label)
-    for level, label in PLAN.test_subjects
-    if PLAN.config.robustness and not PLAN.denoisers[label].sweep
-]
+# Each method with a misleading, misplaced or missing MR.
 
 
 localrules:
     robustness,
 
 
-def probe_cases(w):
-    return [
-        case | {"realisations": case["realisations"][:1], "references": dict([*case["references"].items()][:1])}
-        for case in trial_cases(w)
-    ]
-
-
 rule probe:
     input:
-        lambda w: files_in(probe_cases(w)),
+        lambda w: FILES.named_in(SHOWING.probe_cases(**w)),
     output:
-        PROBE,
+        FILES.probe,
     log:
         LOG + "probe/{level}/{label}.log",
     threads: NEEDS.threads("trial")
@@ -32,10 +18,9 @@ rule probe:
     params:
         settings=lambda w: settings(
             "probe",
-            method=PLAN.denoisers[w.label].spec,
-            files=PLAN.model_fingerprints[w.label],
+            **MAKING.method(w.label),
             seeds=[PLAN.seed("probe", subject) for subject in PLAN.test_subjects[w.level, w.label]],
-            cases=probe_cases(w),
+            cases=SHOWING.probe_cases(**w),
         ),
     script:
         "../scripts/probe.py"
@@ -43,7 +28,7 @@ rule probe:
 
 use rule metrics as robustness with:
     input:
-        PROBES,
+        SHOWING.tables["robustness"],
     output:
         report(OUT + "/robustness.csv", caption="../report/robustness.rst", category="Tables"),
     log:

@@ -1,31 +1,14 @@
-# Measured scans: counts and corrections, frames, the MR and the brain.
+# Measured scans: counts and corrections, or an image; the MR and the brain.
 # Users' files are settings with a fingerprint, and not inputs: Snakemake would read {x} and <x> in their names.
 
 
-def scan_settings(script, w, **values):
-    scan, measured = PLAN.scans[w.subject], PLAN.config.measured
-    options = {
-        "listmode": scan.listmode,
-        "norm": scan.norm,
-        "mu": scan.mu,
-        "weight_kg": scan.weight_kg,
-        "orientation": scan.orientation,
-        "voxel_mm": measured.voxel_mm,
-        "scatter": measured.scatter,
-        "trust_mu": measured.trust_mu,
-        "calibration": measured.calibration_factor,
-    }
-    return settings(script, files=scan.files_fingerprint, options=options, **values)
-
-
 def histogram_settings(w):
-    scan = PLAN.scans[w.subject]
-    return scan_settings("histogram", w, window_s=[scan.start_s, scan.stop_s], draw=PLAN.draw(w.subject, w.level))
+    return settings("histogram", **MAKING.histogram(w.subject, w.level))
 
 
 rule histogram:
     output:
-        COUNTS,
+        FILES.counts,
     log:
         LOG + "histogram/{subject}/{level}/{realisation}.log",
     wildcard_constraints:
@@ -47,7 +30,7 @@ for index, batch in enumerate(PLAN.batches, 1):
         name:
             f"histograms_{index}"
         output:
-            expand(COUNTS, realisation=batch.realisations, allow_missing=True),
+            expand(FILES.counts, realisation=batch.realisations, allow_missing=True),
         log:
             LOG + "histogram/{subject}/{level}/" + f"{batch.realisations[0]}-{batch.realisations[-1]}.log",
         wildcard_constraints:
@@ -64,53 +47,31 @@ for index, batch in enumerate(PLAN.batches, 1):
     workflow.ruleorder(f"histograms_{index}", "histogram")
 
 
-rule frames:
+rule import_image:
     output:
-        **with_sidecar(IMAGE),
+        **with_sidecar(FILES.shared_image),
     log:
-        LOG + "frames/{subject}/{level}/{realisation}/{label}.log",
+        LOG + "import_image" + IMAGE_LOG,
     wildcard_constraints:
-        level=FRAMES,
-        label=one_of(PLAN.reconstructions),
-    threads: NEEDS.threads("frames")
+        subject=one_of(IMAGE_ROWS),
+        level=FULL,
+        label="plain",
     resources:
-        **NEEDS.of("frames"),
+        **NEEDS.of("import_image"),
     params:
-        settings=lambda w: scan_settings(
-            "frames",
-            w,
-            frames_s=PLAN.scans[w.subject].frames,
-            realign_to=PLAN.config.measured.realign_to,
-            method=PLAN.reconstructions[w.label].spec,
+        settings=lambda w: settings(
+            "import_image", image=PLAN.scans[w.subject].image, files=PLAN.scans[w.subject].files_fingerprint
         ),
     script:
-        "../scripts/frames.py"
-
-
-rule sum_frames:
-    input:
-        lambda w: image(w.subject, FRAMES, 1, w.label),
-    output:
-        **with_sidecar(IMAGE),
-    log:
-        LOG + "sum_frames/{subject}/{level}/{realisation}/{label}.log",
-    wildcard_constraints:
-        level=REALIGNED,
-        label=one_of(PLAN.reconstructions),
-    resources:
-        **NEEDS.of("sum_frames"),
-    params:
-        settings=settings("sum_frames"),
-    script:
-        "../scripts/sum_frames.py"
+        "../scripts/import_image.py"
 
 
 rule register:
     input:
-        pet=lambda w: image(w.subject, REALIGNED if REALIGNED in PLAN.whole_levels(w.subject) else FULL, 1, "plain"),
+        pet=lambda w: FILES.image(w.subject, PLAN.whole_level(w.subject), 1, "plain"),
     output:
-        **with_sidecar(SUBJECT + "mr"),
-        overlay=report(SUBJECT + "mr.png", caption="../report/overlay.rst", category="Registration"),
+        **with_sidecar(FILES.subject + "mr"),
+        overlay=report(FILES.subject + "mr.png", caption="../report/overlay.rst", category="Registration"),
     log:
         LOG + "register/{subject}.log",
     wildcard_constraints:
@@ -130,9 +91,9 @@ rule register:
 
 rule brain:
     input:
-        lambda w: reference_image(w.subject, PLAN.target(w.subject)),
+        lambda w: FILES.reference(w.subject, PLAN.target(w.subject)),
     output:
-        **with_sidecar(SUBJECT + "regions"),
+        **with_sidecar(FILES.subject + "regions"),
     log:
         LOG + "brain/{subject}.log",
     wildcard_constraints:

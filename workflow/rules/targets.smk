@@ -15,7 +15,7 @@ def saved_images():
 
 
 def models_used():
-    cases = {(w.subject, w.level, w.label) for w in saved_images() if w.label in PLAN.denoisers}
+    cases = {(w.subject, w.level, w.label) for w in saved_images() if w.label in PLAN.compared}
     cases |= {
         (subject, level, label) for (level, label), subjects in PLAN.test_subjects.items() for subject in subjects
     }
@@ -35,19 +35,19 @@ def final_targets():
         targets.add(image(w.subject, w.level, w.realisation, w.label))
         if w.label in PLAN.iterated(w.subject, w.level):
             targets.add(image(w.subject, w.level, w.realisation, w.label, ".iterates.nii.gz"))
-        if w.label in PLAN.denoisers and PLAN.denoisers[w.label].uncertainty:
+        if w.label in PLAN.compared and PLAN.compared[w.label].uncertainty:
             targets.add(image(w.subject, w.level, w.realisation, w.label, ".uncertainty.nii.gz"))
     for subject in PLAN.denoised:
         for level in set(PLAN.whole_levels(subject) + PLAN.sampled_levels(subject)) - {FRAMES}:
             targets |= set(files_in(figure_inputs(SimpleNamespace(subject=subject, level=level))))
             if PLAN.keeps_images(subject):
-                targets.add(FIGURE.format(subject=subject, level=level))
+                targets.add(FILES.figure.format(subject=subject, level=level))
         if subject in PLAN.scored:
             targets |= {reference_image(subject, kind) for kind in PLAN.references(subject)}
     for model in models_used():
-        targets |= {MODEL.format(**model._asdict()), *files_in(examples(model))}
+        targets |= {FILES.model.format(**model._asdict()), *files_in(examples(model))}
     uncounted = one_of([*FRAMED, NOISE_FREE])
     reconstructed = re.compile(re.escape(SHARED) + rf"/images/([^/]+)/(?!{uncounted})([^/]+)/(\d+)/")
     for found in filter(None, map(reconstructed.match, list(targets))):
-        targets.add(COUNTS.format(subject=found[1], level=found[2], realisation=found[3]))
+        targets.add(FILES.counts.format(subject=found[1], level=found[2], realisation=found[3]))
     return sorted(targets)

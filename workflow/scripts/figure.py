@@ -19,8 +19,7 @@ with job(snakemake) as settings:
             titles[row.method] += f"\nbrain NRMSE {row.nrmse_percent:.1f} %"
         columns[f"reference:\n{scores.reference.iloc[0]}"] = read_image(Path(files.reference))
         regions = read_image(Path(files.regions)).data
-    columns |= {
-        title: read_image(Path(path), constant=True) for title, path in zip(titles.values(), files.images, strict=True)
-    }
+    for title, path in zip(titles.values(), files.images, strict=True):
+        columns[title] = read_image(path, series=True, constant=True).mean_frame()
     mr = read_image(Path(files.mr)) if files.get("mr") else None
     write_figure(side_by_side(", ".join(snakemake.wildcards), columns, mr, regions), Path(snakemake.output[0]))

@@ -1,7 +1,7 @@
-"""Tune a filter or train a network."""
+"""Tune a strength or train a network."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,12 @@ from lowpet.formats.images import read_image
 from lowpet.image.image import Image
 from lowpet.io.models import write_model
 from lowpet.methods import make_method
-from lowpet.methods._denoiser import Denoiser, Example, Inputs
-from lowpet.study.cases import counts_in
+from lowpet.methods._base import Example, Inputs, Method
+from lowpet.runtime.warnings import recording
 from lowpet.study.entries import NOISE_FREE, VARIED
 from lowpet.study.job import job, job_device
+
+lazy from lowpet.io.acquisitions import read_acquisition
 
 
 @cache
@@ -35,17 +37,18 @@ def brain(path: str) -> np.ndarray:
 
 def example(files: dict[str, Any]) -> Example:
     mr, regions = read(files["mr"]) if files["mr"] else None, files["regions"]
-    inputs = Inputs(tuple(map(read, files["pets"])), mr, counts=counts_in(files.get("counts")))
-    return Example(
-        files["subject"], inputs, read(files["target"]).data, brain(regions), labels(regions), files["split"]
-    )
+    inputs, target = Inputs(tuple(map(read, files["pets"])), mr), read(files["target"]).data
+    counts = partial(read_acquisition, Path(files["counts"])) if "counts" in files else None
+    return Example(files["subject"], inputs, target, brain(regions), labels(regions), files["split"], counts)
 
 
 with job(snakemake) as settings:
-    method, path = make_method(Denoiser, settings.method), Path(snakemake.output[0])
+    method, path = make_method(Method, settings.method), Path(snakemake.output[0])
     train, validation = list(map(example, settings.train)), list(map(example, settings.validation))
     checkpoint = path.with_suffix(".checkpoint")  # not an output, or Snakemake would delete it when a job is cut off
-    model = method.fit(train, validation, settings.seed, job_device(snakemake), checkpoint)
-    counts = float(np.mean([each.inputs.pets[0].facts.get("Prompts", 0) for each in train]))
+    with recording() as warnings:
+        model = method.fit(train, validation, settings.seed, job_device(snakemake), checkpoint)
+    model.training["warnings"] = list(dict.fromkeys(warnings))
+    counts = float(np.mean([each.prompts for each in train]))
     write_model(replace(model, counts=None if snakemake.wildcards.level in (NOISE_FREE, VARIED) else counts), path)
     checkpoint.unlink(missing_ok=True)

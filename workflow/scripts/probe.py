@@ -1,4 +1,4 @@
-"""Try one denoiser with a misleading, misplaced or missing MR, on every test subject at one count level."""
+"""Try one method with a misleading, misplaced or missing MR, on every test subject at one count level."""
 
 from pathlib import Path
 
@@ -12,10 +12,8 @@ from lowpet.study.job import job, job_device
 
 with job(snakemake) as settings:
     tables, keys = {}, ["subject", "level", "sampling", "reference", "method"]
-    for case, seed in zip(read_cases(settings.method, settings.cases), settings.seeds, strict=True):
+    for case, seed in zip(read_cases(settings.method, settings.cases, job_device(snakemake)), settings.seeds, strict=True):
         kind, reference = next(iter(case.references.items()))
         names = case.names | {"reference": kind, "method": snakemake.wildcards.label}
-        tables[*map(names.get, keys)] = robustness_rows(
-            case.scans[0], case.mr, reference, case.regions, case.model, seed, job_device(snakemake), case.counts[0]
-        )
+        tables[*map(names.get, keys)] = robustness_rows(case.realisations[0], case.mr, reference, case.regions, seed)
     write_table(pd.concat(tables, names=keys).reset_index(keys).assign(format=TABLE_FORMAT), Path(snakemake.output[0]))

@@ -1,5 +1,6 @@
 """Write the study's HTML page."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ from lowpet.formats.images import read_image
 from lowpet.io.acquisitions import read_acquisition
 from lowpet.io.models import read_model
 from lowpet.io.outputs import read_table
-from lowpet.methods._filter import Filter
+from lowpet.methods._tuned import Tuned
 from lowpet.report.page import render
 from lowpet.report.scans import scan_summary
 from lowpet.report.viewer import view
@@ -16,7 +17,7 @@ from lowpet.study.job import job
 
 
 def read(path: str | None) -> Any:
-    return path and read_image(Path(path), constant=True)
+    return path and read_image(path, series=True, constant=True).mean_frame()
 
 
 def viewed(files: dict[str, Any]) -> dict[str, Any]:
@@ -26,13 +27,18 @@ def viewed(files: dict[str, Any]) -> dict[str, Any]:
 
 
 def summarised(files: dict[str, Any]) -> dict[str, Any]:
-    scan = read_acquisition(Path(files["counts"]))
-    return scan_summary(read(files["pet"]), read(files["mr"]), scan.mu and scan.mu.volume.moved(scan.geometry.to_ras))
+    scan = files["counts"] and read_acquisition(Path(files["counts"]))
+    mu = scan and scan.mu and scan.mu.volume.moved(scan.geometry.to_ras)
+    return scan_summary(read(files["pet"]), read(files["mr"]), mu)
+
+
+def warnings_in(sidecar: str) -> list[str]:
+    return list(json.loads(Path(sidecar).read_bytes()).get("Warnings", []))
 
 
 def learned(path: str) -> dict[str, Any]:
     model = read_model(Path(path))
-    strength = model.method.strength if isinstance(model.method, Filter) else None
+    strength = model.method.strength if isinstance(model.method, Tuned) else None
     return {
         "training": model.training,
         "kernels": model.method.learned_kernels(model),
@@ -50,5 +56,6 @@ with job(snakemake) as settings, atomic(Path(snakemake.output[0])) as partial:
         {name: learned(path) for name, path in settings.models},
         {(files["subject"], files["level"]): viewed(files) for files in settings.views},
         {files["subject"]: summarised(files) for files in settings.scans},
+        [(*names, text) for *names, sidecar in settings.sidecars for text in warnings_in(sidecar)],
     )
     partial.write_text(page, "utf-8")

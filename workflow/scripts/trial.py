@@ -1,10 +1,9 @@
-"""Apply one denoiser to every test subject at one count level, and score it. No image is saved."""
+"""Apply one method to every test subject at one count level, and score it. No image is saved."""
 
 from pathlib import Path
 
 import pandas as pd
 
-from lowpet.api.denoising import denoise
 from lowpet.evaluate.metrics import Scorer
 from lowpet.evaluate.table import method_rows
 from lowpet.io.outputs import write_table
@@ -14,13 +13,11 @@ from lowpet.study.job import job, job_device
 with job(snakemake) as settings:
     setting = " ".join(f"{key}={value}" for key, value in settings.swept.items())
     swept, rows = {"sweep": settings.sweep, "setting": setting} if settings.sweep else {}, []
-    for case in read_cases(settings.method, settings.cases):
+    for case in read_cases(settings.method, settings.cases, job_device(snakemake)):
         scorers = {kind: Scorer(reference, case.regions) for kind, reference in case.references.items()}
         wanted = next(iter(scorers.values())).wanted
-        images = [
-            denoise(pets, case.mr, case.model, job_device(snakemake), wanted, counts)
-            for pets, counts in zip(case.scans, case.counts, strict=True)
-        ]
+        images = [each.result(case.mr, wanted) for each in case.realisations]
         names = case.names | {"method": snakemake.wildcards.label}
-        rows.append(method_rows(names, images, [pets[0] for pets in case.scans], scorers, **swept))
+        inputs = [pet for each in case.realisations for pet in each.pets[:1]]
+        rows.append(method_rows(names, images, inputs, scorers, **swept))
     write_table(pd.concat(rows), Path(snakemake.output[0]))

@@ -10,7 +10,7 @@ import numpy as np
 from lowpet.image.image import Image
 from lowpet.image.masks import foreground
 from lowpet.image.resample import resample_like, rescale
-from lowpet.methods._denoiser import Counts, Inputs, Model
+from lowpet.methods._denoiser import Inputs, Model
 from lowpet.runtime.device import Device
 from lowpet.runtime.errors import InputError
 
@@ -27,21 +27,20 @@ def denoise(
     model: Model,
     device: Device,
     wanted: np.ndarray | None = None,
-    counts: Counts = None,
 ) -> Image:
     """`pets` are the method's reconstructions of one scan, or a lone image that stands in for them all.
 
     They may be 4D. `mr` may be on any grid, and is placed by its affine. With the mask `wanted`, a method may leave
     the other voxels at zero. `counts` gives the scan itself, for the methods that reconstruct it again.
     """
-    return _denoised(pets, mr, model, device, wanted, counts, uncertainty=False)[0]
+    return _denoised(pets, mr, model, device, wanted, uncertainty=False)[0]
 
 
 def denoise_with_uncertainty(pets: Sequence[Image], mr: Image | None, model: Model, device: Device) -> list[Image]:
     """`denoise`, and the half-width of each voxel's 90 % interval."""
     if not model.method.has_uncertainty:
         raise InputError(f"{model.method.name} gives no uncertainty; keepnet does")
-    image, half_width = _denoised(pets, mr, model, device, None, None, uncertainty=True)
+    image, half_width = _denoised(pets, mr, model, device, None, uncertainty=True)
     return [image, half_width.with_facts(Uncertainty="half-width of the 90 % interval")]
 
 
@@ -71,9 +70,6 @@ def _working(pet: Image, model: Model) -> Image:
     pet = pet.reoriented()
     if not model.voxel_mm or np.allclose(pet.voxel_mm, model.voxel_mm, rtol=_VOXEL_TOLERANCE):
         return pet
-    if model.method.uses_counts == "always":
-        log.warning("the model learned on voxels of %.2f mm, and these have %.2f", model.voxel_mm[0], pet.voxel_mm[0])
-        return pet
     if (count := (pet.voxel_mm * pet.shape / model.voxel_mm).prod()) > _MOST_WORKING_VOXELS:
         raise InputError(
             f"on the model's voxels it would have {count:,.0f}, and the limit is {_MOST_WORKING_VOXELS:,}; crop it"
@@ -100,15 +96,10 @@ def _denoised(
     model: Model,
     device: Device,
     wanted: np.ndarray | None,
-    counts: Counts,
     uncertainty: bool,
 ) -> list[Image]:
     _check(pets, mr, model)
     method, pet, began = model.method, pets[0], time.monotonic()
-    if method.uses_counts == "always" and counts is None:
-        raise InputError(
-            f"{method.name} works from the counts; run 'lowpet recon --method {method.name}' on the listmode"
-        )
     guide = _placed(mr, _working(pet.mean_frame(), model)) if mr is not None and model.uses_mr else None
     outs = [np.empty((*pet.shape, math.prod(pet.data.shape[3:])), np.float32, "F") for _ in range(1 + uncertainty)]
     fallbacks, used_mr = [], False
@@ -119,7 +110,6 @@ def _denoised(
             guide,
             wanted if working[0].same_grid(pet) else None,
             pet.voxel_mm,
-            counts,
         )
         estimate = method.estimate(inputs, model, device)
         for out, data in zip(outs, (estimate.image, estimate.half_width), strict=False):
@@ -140,14 +130,10 @@ def _denoised(
         "parameters": model.training.get("parameters"),
         "still_improving": model.training.get("still_improving"),
     }
-    record |= {"training_seconds": model.training.get("seconds"), "rebinned": method.rebinned} | estimate.chosen
+    record |= {"training_seconds": model.training.get("seconds")} | estimate.chosen
     facts = {
         "Denoising": record,
         "DenoisingDevice": method.runs_on(device),
         "ComputeSeconds": round(time.monotonic() - began, 2),
     }
-    if method.uses_counts == "always":
-        plain = ("Recon", "CountExcess", "SubsetsUsed")  # facts of the image that it was given, and not of its own
-        own = {key: value for key, value in pet.facts.items() if not key.startswith(plain)}
-        pet = Image(pet.data, pet.affine, own | {"ReconMethodName": method.name})
     return [pet.with_data(out.reshape(pet.data.shape)).with_facts(**facts) for out in outs]

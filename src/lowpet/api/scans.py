@@ -7,38 +7,68 @@ from typing import Any
 
 from lowpet.acquisition.injection import injection
 from lowpet.acquisition.listmode import Listmode
+from lowpet.formats.listmode import reader_for
 from lowpet.formats.mumap import read_mu_map
-from lowpet.formats.petsird import is_petsird
-from lowpet.formats.siemens.files import read_norm, read_petlink
-from lowpet.runtime.errors import about
+from lowpet.formats.siemens.files import read_norm
+from lowpet.runtime.errors import InputError, about
+from lowpet.runtime.warnings import recording
 from lowpet.scanner.orientation import parse_orientation
-lazy from lowpet.formats.petsird.reader import read_petsird
+from lowpet.scanner.rings import MMR_VOXEL_MM
 lazy from lowpet.recon.measured import MeasuredScan
 
-Name = Path | str
+
+def _path(name: object, what: str) -> Path:
+    if not isinstance(name, str | Path):
+        raise InputError(f"{what}: is of type {type(name).__name__}; give a file's name")
+    return Path(name).expanduser()
 
 
-def read_listmode(path: Path, *, orientation: str | None = None, **tracer: Any) -> Listmode:
-    """PETSIRD or the mMR's own. What is given here overrides the file's."""
-    orientation = orientation and parse_orientation(orientation)
-    listmode = (read_petsird if is_petsird(path) else read_petlink)(path, orientation=orientation)
+def read_listmode(path: Path | str, *, orientation: str | None = None, **tracer: Any) -> Listmode:
+    """In any format that has a reader. What is given here overrides the file's."""
+    path = _path(path, "the listmode")
+    listmode: Any = reader_for(path).read(path, orientation and parse_orientation(orientation))
     with about(path):
         return replace(listmode, tracer=injection(listmode, **tracer))
 
 
 def open_scan(
-    listmode: Name,
-    norm: Name | None = None,
-    mu: Sequence[Name] = (),
+    listmode: Path | str,
+    norm: Path | str | None = None,
+    mu: Path | str | Sequence[Path | str] | None = None,
     *,
-    weight_kg: float | None = None,
+    voxel_mm: float = MMR_VOXEL_MM,
+    scatter: bool = True,
+    trust_mu: bool = False,
+    calibration_factor: float = 1.0,
     orientation: str | None = None,
-    **settings: Any,
+    nuclide: str | None = None,
+    dose_mbq: float | None = None,
+    injected_s: float | None = None,
+    weight_kg: float | None = None,
 ) -> MeasuredScan:
-    """Read the headers, the norm and the mu-maps, and find the object. `settings` go to `MeasuredScan.prepare`."""
-    events = read_listmode(Path(listmode), weight_kg=weight_kg, orientation=orientation)
-    with about(listmode):
-        to_ras = events.to_ras
-    components, mu_maps = read_norm(Path(norm)) if norm else None, [read_mu_map(Path(path), to_ras) for path in mu]
-    with about(listmode):
-        return MeasuredScan.prepare(events, components, mu_maps, **settings)
+    """Read a scan's headers, norm and mu-maps, check them against its counts, and choose the grid.
+
+    `listmode` is the mMR's, which takes a `norm`, or PETSIRD. `mu` is one mu-map or CT, or several with the patient's
+    first; `trust_mu` uses them as they lie, even if they do not fit. `voxel_mm` is the transaxial size, and
+    `calibration_factor` multiplies the images. The last five replace what the file says; `injected_s` counts from the
+    scan's start, so it is usually negative.
+    """
+    maps = mu if isinstance(mu, list | tuple) else [] if mu is None else [mu]
+    with recording() as warnings:
+        tracer = {"nuclide": nuclide, "dose_mbq": dose_mbq, "injected_s": injected_s, "weight_kg": weight_kg}
+        events = read_listmode(listmode, orientation=orientation, **tracer)
+        with about(listmode):
+            to_ras = events.to_ras
+        components = read_norm(_path(norm, "the norm")) if norm else None
+        mu_maps = [read_mu_map(_path(path, "the mu-map"), to_ras) for path in maps]
+        with about(listmode):
+            scan = MeasuredScan.prepare(
+                events,
+                components,
+                mu_maps,
+                voxel_mm=voxel_mm,
+                scatter=scatter,
+                calibration=calibration_factor,
+                trust_mu=trust_mu,
+            )
+    return replace(scan, warnings=tuple(warnings))

@@ -1,17 +1,13 @@
-"""What a denoiser does when the MR misleads it or is missing, and whether its interval holds the truth."""
-
-from collections.abc import Sequence
+"""What a method does when the MR misleads it or is missing, and whether its interval holds the truth."""
 
 import numpy as np
 import pandas as pd
 
-from lowpet.api.denoising import Counts, denoise, denoise_with_uncertainty
 from lowpet.evaluate.metrics import Scorer, region_masks
+from lowpet.evaluate.realisation import Realisation
 from lowpet.image.image import Image
 from lowpet.image.masks import grow
 from lowpet.image.regions import Region
-from lowpet.methods._denoiser import Model
-from lowpet.runtime.device import Device
 from lowpet.simulate.lesions import Lesion, deep_voxels
 from lowpet.simulate.phantom import textured
 
@@ -34,14 +30,7 @@ def with_false_lesions(mr: Image, regions: np.ndarray, rng: np.random.Generator)
 
 
 def robustness_rows(
-    pets: Sequence[Image],
-    mr: Image | None,
-    reference: Image,
-    regions: np.ndarray,
-    model: Model,
-    seed: int,
-    device: Device,
-    counts: Counts = None,
+    scan: Realisation, mr: Image | None, reference: Image, regions: np.ndarray, seed: int
 ) -> pd.DataFrame:
     """The usual scores of one realisation under each `condition`. All images are on one grid.
 
@@ -51,10 +40,10 @@ def robustness_rows(
     scorer, rng = Scorer(reference, regions), np.random.default_rng(seed)
 
     def scored(guide: Image | None) -> tuple[np.ndarray, pd.DataFrame]:
-        if not model.method.has_uncertainty:
-            image = denoise(pets, guide, model, device, scorer.wanted, counts).data
+        if not getattr(scan.model.method, "has_uncertainty", False):
+            image = scan.result(guide, scorer.wanted).data
             return image, scorer([image]).assign(coverage_percent=np.nan)
-        image, half_width = (volume.data for volume in denoise_with_uncertainty(pets, guide, model, device))
+        image, half_width = (volume.data for volume in scan.with_uncertainty(guide))
         held = np.abs(image - reference.data) <= half_width
         coverage = [100 * held[mask].mean() for mask in region_masks(regions).values()]
         return image, scorer([image]).assign(coverage_percent=coverage)
@@ -65,7 +54,7 @@ def robustness_rows(
         direction, shift = rng.normal(size=3), np.eye(4)
         shift[:3, 3] = SHIFT_MM * direction / np.linalg.norm(direction)
         painted, lesions = with_false_lesions(mr, regions, rng)
-        difference = denoise(pets, painted, model, device, scorer.wanted, counts).data - usual
+        difference = scan.result(painted, scorer.wanted).data - usual
         change = float(
             np.mean(
                 [
@@ -76,7 +65,7 @@ def robustness_rows(
             )
         )
         tables[f"MR {SHIFT_MM:g} mm off"] = scored(mr.moved(shift))[1]
-        if model.method.mr == "either":
+        if scan.model.method.mr == "either":
             tables["no MR"] = scored(None)[1]
     rows["mr_lesion_percent"] = np.where(rows.region == "brain", 100 * change, np.nan)
     table = pd.concat(tables, names=["condition"]).reset_index("condition")

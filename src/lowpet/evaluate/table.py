@@ -20,7 +20,7 @@ def method_rows(
 
     `names` are the subject, level, sampling and method. `inputs` are what a denoiser made `images` from.
     """
-    record = images[0].facts.get("Denoising", {})
+    record = images[0].facts.get("Denoising") or images[0].facts.get("ReconModel", {})
     if names["subject"] in record.get("training_subjects", ()):
         raise InputError(f"{names['subject']} cannot be a test subject: the {record['method']} model learned from it")
     arrays = [image.data for image in images], [image.data for image in inputs]

@@ -10,7 +10,7 @@ from safetensors.numpy import save
 
 from lowpet import __version__
 from lowpet.methods import make_method
-from lowpet.methods._denoiser import MOST_PARAMETERS, Denoiser, Model
+from lowpet.methods._base import MOST_PARAMETERS, Method, Model
 from lowpet.runtime.atomic import atomic
 from lowpet.runtime.errors import InputError, about
 
@@ -46,7 +46,7 @@ def read_model(path: Path) -> Model:
                 raise InputError(f"has format {description['format']!r}, not {MODEL_FORMAT}; upgrade lowpet")
             facts = dict(_Facts.model_validate(description))
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            return Model(method=make_method(Denoiser, facts.pop("method")), weights=weights, **facts)
+            return Model(method=make_method(Method, facts.pop("method")), weights=weights, **facts)
     except SafetensorError, json.JSONDecodeError, ValidationError, KeyError, TypeError:
         raise InputError(
             f"{path}: not a whole lowpet model; give a .safetensors file from a study's models folder"

@@ -15,6 +15,7 @@ from lowpet.recon.motion import motion_facts
 from lowpet.runtime.errors import InputError, about
 from lowpet.runtime.progress import progress
 from lowpet.runtime.tensors import as_tensor
+from lowpet.runtime.warnings import recording
 from lowpet.scanner.frame import Frame
 
 # Sidecar keys that hold a list with an entry for each frame.
@@ -31,6 +32,7 @@ PER_FRAME = (
     "PromptRate",
     "Prompts",
     "RandomRate",
+    "ReconChosen",
     "ScatterFraction",
     "ScatterTailScale",
     "SubsetsUsed",
@@ -58,26 +60,34 @@ class _Follower:
         return np.linalg.inv(self.to_reference)
 
 
+def check_frames(scan: MeasuredScan, frames: Sequence[Frame], realign_to: int | None) -> None:
+    if not frames:
+        raise InputError("the list of frames is empty; give at least one")
+    if realign_to is not None and not 1 <= realign_to <= len(frames):
+        raise InputError(f"cannot realign to frame {realign_to}; there are frames 1 to {len(frames)}")
+    if len(frames) > (most := MOST_VOXELS // int(np.prod(scan.geometry.grid.shape))):
+        raise InputError(f"{len(frames)} frames are too many for this grid; ask for up to {most}, or for larger voxels")
+
+
 def reconstruct_frames(
     scan: MeasuredScan,
     frames: Sequence[Frame],
-    reconstruct: Callable[[Acquisition], Image],
+    reconstruct: Callable[[Acquisition, np.ndarray | None], Image],
     realign_to: int | None = None,
 ) -> Image:
     """A 4D image, from one pass over the frames' events.
 
     With `realign_to`, a frame's number from 1, every frame is reconstructed with the mu-map moved to match it, and
-    then moved to where the head is in that frame. That must be where the mu-map has it.
+    then moved to where the head is in that frame. That must be where the mu-map has it. `reconstruct` is then given
+    the head's movement from there too, for its guide image.
     """
-    if realign_to is not None and not 1 <= realign_to <= len(frames):
-        raise InputError(f"cannot realign to frame {realign_to}; there are frames 1 to {len(frames)}")
-    if len(frames) > (most := MOST_VOXELS // int(np.prod(scan.geometry.grid.shape))):
-        raise InputError(f"{len(frames)} frames are too many for this grid; ask for up to {most}, or for larger voxels")
     follower = None if realign_to is None else _Follower()
     data, facts = None, {}
     for index in progress(sorted(range(len(frames)), key=lambda index: index + 1 != realign_to), "frames"):
-        with about(f"frame {index + 1}"):
-            image = reconstruct(scan.acquire(frames[index], follow=follower))
+        with about(f"frame {index + 1}"), recording(f"frame {index + 1}"):
+            counts = scan.acquire(frames[index], follow=follower)
+            image = reconstruct(counts, None if follower is None else np.linalg.inv(follower.to_reference))
+            del counts  # before the next frame's are read
         if follower is not None:
             image = resample_like(image.moved(follower.to_reference), image)
             image = image.with_facts(FrameToReferenceRAS=[follower.to_reference.tolist()])
@@ -85,16 +95,19 @@ def reconstruct_frames(
         data[..., index], facts[index] = image.data, image.facts
     assert data is not None
     joined = _joined([facts[index] for index in sorted(facts)])
-    return Image(data, image.affine, joined | motion_facts(joined["CentreOfMass"], warn=follower is None))
+    return Image(data, image.affine, joined | motion_facts(joined["CentreOfMass"], warns=follower is None))
 
 
 def _joined(facts: list[dict[str, Any]]) -> dict[str, Any]:
     lists = {key: [item for frame in facts for item in frame[key]] for key in PER_FRAME if key in facts[0]}
-    uncorrected = list(dict.fromkeys(name for frame in facts for name in frame["Uncorrected"]))
-    return facts[0] | lists | {"Uncorrected": uncorrected}
+    for key in ("Uncorrected", "Warnings"):
+        lists[key] = list(dict.fromkeys(text for frame in facts for text in frame[key]))
+    values = zip(*(frame["ReconMethodParameterValues"] for frame in facts), strict=True)
+    lists["ReconMethodParameterValues"] = [each[0] if each.count(each[0]) == len(each) else None for each in values]
+    return facts[0] | lists | {"ComputeSeconds": round(sum(frame["ComputeSeconds"] for frame in facts), 2)}
 
 
-def summed(series: Image) -> Image:
+def sum_frames(series: Image) -> Image:
     """The frames as one image in the same units: their mean, weighted by the decays that each had to count."""
     facts = series.facts
     durations_s = np.array(facts["FrameDuration"])

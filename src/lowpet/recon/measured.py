@@ -19,6 +19,7 @@ from lowpet.recon.extent import find_extent
 from lowpet.recon.motion import centre_of_mass_trace, motion_facts
 from lowpet.recon.scatter_loop import with_scatter
 from lowpet.runtime.errors import InputError
+from lowpet.runtime.warnings import recording, with_warnings
 from lowpet.scanner.frame import Frame
 from lowpet.scanner.geometry import Geometry
 from lowpet.scanner.rings import MMR_VOXEL_MM
@@ -45,6 +46,7 @@ class MeasuredScan:
     tails: np.ndarray  # (views, radial bins): the rays that miss the object
     scatter: bool = True
     calibration: float = 1.0  # a site's own factor, which multiplies the image
+    warnings: tuple[str, ...] = ()  # that opening it gave
 
     @classmethod
     def prepare(
@@ -101,21 +103,31 @@ class MeasuredScan:
         return suv_per_bq_per_ml(self.listmode.tracer) if self.quantitative else None
 
     def acquire(
-        self, frame: Frame | None = None, draw: Draw | None = None, follow: Follow | None = None
+        self,
+        frame: Frame | None = None,
+        draw: Draw | None = None,
+        follow: Follow | None = None,
+        *,
+        start_s: float | None = None,
+        stop_s: float | None = None,
     ) -> Acquisition:
-        """One frame, or a sample of it, with randoms, dead time, decay and scatter of its own.
+        """The counts of a frame or time window, or a sample of them, with randoms, dead time, decay and scatter.
 
         `follow` is shown the counts without attenuation, and returns the transform that takes the patient from
         where the first mu-map has them to where they are in this frame. The other maps are hardware, and stay.
         """
-        return next(self.samples(frame or self.listmode.frame(), [draw], follow))
+        with recording() as warnings:
+            data = next(self.samples(frame or self.listmode.frame(start_s, stop_s), [draw], follow))
+        return replace(data, facts=with_warnings(data.facts, warnings))
 
     def samples(
         self, frame: Frame, draws: Sequence[Draw | None], follow: Follow | None = None
     ) -> Iterator[Acquisition]:
         """`acquire` for each draw. An mMR file is read once for them all."""
         for counted, draw in zip(self.listmode.counted(frame, self.geometry, draws), draws, strict=True):
-            yield self._corrected(counted, frame, draw, follow)
+            with recording() as warnings:
+                data = self._corrected(counted, frame, draw, follow)
+            yield replace(data, facts=with_warnings(data.facts, [*self.warnings, *warnings]))
 
     def _corrected(self, counted: Counted, frame: Frame, draw: Draw | None, follow: Follow | None) -> Acquisition:
         listmode, geometry = self.listmode, self.geometry
@@ -133,7 +145,7 @@ class MeasuredScan:
             "PromptRate": [found.prompts / (fraction * frame.duration_s)],
             "RandomRate": [found.delayeds / (fraction * frame.duration_s)],
         }
-        facts |= motion_facts(centre_of_mass_trace(found.moments, geometry.to_ras), warn=follow is None)
+        facts |= motion_facts(centre_of_mass_trace(found.moments, geometry.to_ras), warns=follow is None)
         acquisition, mu = replace(counted.acquisition, scale=scale, facts=facts), self.mu
         if follow is not None:
             movement = follow(acquisition)

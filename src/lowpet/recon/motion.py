@@ -4,12 +4,11 @@ Scatter makes the centre of mass move less than the head does. It also moves whe
 see a rotation about itself.
 """
 
-import logging
 from typing import Any
 
 import numpy as np
 
-log = logging.getLogger(__name__)
+from lowpet.runtime.warnings import warn
 
 MOVED_MM = 2.0
 _EVENTS_PER_POINT = 200_000  # net; the noise is then about 0.3 mm along each axis
@@ -28,15 +27,13 @@ def centre_of_mass_trace(moments: np.ndarray, to_ras: np.ndarray) -> list[list[f
     return trace
 
 
-def motion_facts(trace: list[list[float]], warn: bool) -> dict[str, Any]:
+def motion_facts(trace: list[list[float]], warns: bool) -> dict[str, Any]:
     """The trace, its largest shift from the usual position, and the flag; None with too few counts to tell."""
     centres_mm = np.array(trace).reshape(-1, 4)[:, 1:]
     if len(centres_mm) < 2:
         return {"CentreOfMass": trace, "CentreOfMassShift": None, "MotionFlagged": None}
     usual_mm = centres_mm[np.linalg.norm(centres_mm - np.median(centres_mm, axis=0), axis=1).argmin()]
     shift_mm = round(float(np.linalg.norm(centres_mm - usual_mm, axis=1).max()), 2)
-    if warn and shift_mm > MOVED_MM:
-        log.warning(
-            "the centre of mass moved by %.1f mm; if the head moved, reconstruct frames and realign them", shift_mm
-        )
+    if warns and shift_mm > MOVED_MM:
+        warn(f"the centre of mass moved by {shift_mm:.1f} mm; if the head moved, reconstruct frames and realign them")
     return {"CentreOfMass": trace, "CentreOfMassShift": shift_mm, "MotionFlagged": shift_mm > MOVED_MM}

@@ -14,12 +14,27 @@ from lowpet.acquisition.split import split_counts
 from lowpet.image.gaussian import blur
 from lowpet.image.image import Image
 from lowpet.image.masks import bulk_level
+from lowpet.image.placement import placed
+from lowpet.image.resample import resample
+from lowpet.recon.em import last, osem
 from lowpet.runtime.device import Device
-from lowpet.runtime.errors import InputError
 from lowpet.runtime.tensors import as_tensor
-from lowpet.scanner.geometry import Geometry
+from lowpet.scanner.geometry import RIM_MM, Geometry
+from lowpet.scanner.grid import Grid
 
 _BODY_SHARE = 0.04  # of the level, after smoothing
+_COARSE_MM, _SMOOTHING_MM = 8.0, 12.0
+_FEWEST_COUNTS = 20_000  # in a subset, for voxels of that size
+
+
+def _smooth_uptake(scan: Acquisition, device: Device) -> np.ndarray:
+    """The uptake at a resolution of about 15 mm, on the scan's grid, from a coarse reconstruction."""
+    fine, rough = scan.geometry.grid, scan.rough()
+    grid = Grid.around(scan.geometry.scanner, fine.centre_mm, fine.radius_mm, _COARSE_MM)
+    counts = as_tensor(rough.counts).to(device.tensors)
+    image = last(osem(rough.model(0.0, device, grid), counts, 2, 14, _FEWEST_COUNTS)).cpu().numpy()
+    image = blur(image * grid.disc(fine.radius_mm - RIM_MM)[..., None], _SMOOTHING_MM, grid.voxel_mm)
+    return resample(Image(image, grid.affine), fine.shape, fine.affine).data
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,26 +51,23 @@ class Problem:
     mr: np.ndarray | None
 
     @classmethod
-    def of(cls, scan: Acquisition, pet: Image, mr: Image | None, psf_mm: float, device: Device) -> Problem:
-        """`pet` is any plain image of the scan; it gives only the level and the masks. `mr` is on its grid."""
-        geometry = scan.geometry
-        if not pet.same_grid(geometry.volume(np.zeros(geometry.grid.shape, np.float32))):
-            raise InputError("the image and the counts are on different grids; give two of the same scan")
-        smooth = blur(geometry.image(pet), 15.0, geometry.grid.voxel_mm)
+    def of(cls, scan: Acquisition, mr: Image | None, psf_mm: float, device: Device) -> Problem:
+        """`mr` may be on any grid, and is placed by its affine."""
+        geometry, smooth = scan.geometry, _smooth_uptake(scan, device)
         level = bulk_level(smooth[::2, ::2, ::2]) or 1.0
         scaled = replace(scan, scale=scan.scale * level, scatter=scan.scatter and scan.scatter.scaled(1 / level))
         masks = [mask if (mask := smooth > share * level).any() else ~mask for share in (_BODY_SHARE, 0.5)]
-        guide = None if mr is None else geometry.image(mr)
+        guide = None if mr is None else geometry.image(placed(mr, geometry.volume(smooth)))
         counts = as_tensor(scan.counts).to(device.tensors)
         return cls(scaled.model(psf_mm, device), counts, geometry, level, masks[0], masks[1], guide)
 
     def image(self, data: np.ndarray) -> np.ndarray:
-        """Values on the grid of `pet`, turned to lie along the scanner's axes."""
+        """Values on the grid of the scan's images, turned to lie along the scanner's axes."""
         return self.geometry.image(self.geometry.volume(self.body).with_data(data))
 
     def result(self, image: Tensor) -> np.ndarray:
-        """On the grid of `pet`, and in its units."""
-        return self.geometry.volume(image.detach().clamp(min=0).cpu().numpy() * np.float32(self.level)).data
+        """In the scan's units."""
+        return np.asarray(image.detach().clamp(min=0).cpu().numpy() * np.float32(self.level))
 
     def rebinned(self, segments: int) -> Problem:
         model, counts = rebinned_scan(self.model, self.counts, segments)

@@ -63,9 +63,14 @@ def _sentences(config: dict[str, Any], design: dict[str, int]) -> Iterator[str]:
         yield f"{_counted(design['scans'], 'measured scan')} had the corrections that the section on scans lists."
     if design["sampled"]:
         yield f"Each lower count level had {_counted(measured['realisations'], 'sample')}, by {measured['draw']}."
-    for label, spec in config["reconstructions"].items():
-        how = f"{spec['iterations']} iterations" + (f" of {spec['subsets']} subsets" if "subsets" in spec else "")
-        how = f" with {how} and a PSF of {spec['psf_mm']:g} mm" if spec["method"] not in ("fbp", "histo") else ""
+    if design.get("images"):
+        yield f"{_counted(design['images'], 'image')} came reconstructed; each is shown as 'plain'."
+    for label, spec in config["reconstructions"].items() if design["phantoms"] or design["scans"] else ():
+        how = ""
+        if "iterations" in spec:
+            how = f" with {spec['iterations']} iterations" + f" of {spec.get('subsets')} subsets" * ("subsets" in spec)
+            how += f" and a PSF of {spec.get('psf_mm', 0):g} mm"
+            how += f", smoothed by {spec['fwhm_mm']:g} mm" if spec.get("fwhm_mm") else ""
         cited = all_methods()[spec["method"]].reference
         yield f"The reconstruction '{label}' is {spec['method'].upper()}{how} ({cited})."
     by_source: dict[str, dict[str, None]] = {}

@@ -1,5 +1,6 @@
 """Putting the page together."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -48,6 +49,19 @@ def _tuned(models: dict[str, dict[str, Any]]) -> dict[str, str]:
     return {name: f"{key} = {value}" for name, model in models.items() for key, value in model["tuned"].items()}
 
 
+def _grouped(warnings: Sequence[tuple[str, ...]], models: dict[str, dict[str, Any]]) -> list[dict[str, str]]:
+    """A row for each subject and text, with the levels and methods that it concerns."""
+    rows: dict[tuple[str, str], tuple[dict[str, None], dict[str, None]]] = {}
+    training = [("training", "", name, text) for name in models for text in models[name]["training"].get("warnings", [])]
+    for subject, level, method, text in [*warnings, *training]:
+        levels, names = rows.setdefault((subject, text), ({}, {}))
+        levels[level] = names[method] = None
+    return [
+        {"subject": subject, "levels": ", ".join(levels), "methods": ", ".join(names), "text": text}
+        for (subject, text), (levels, names) in rows.items()
+    ]
+
+
 def render(
     config: dict[str, Any],
     design: dict[str, int],
@@ -56,8 +70,12 @@ def render(
     models: dict[str, dict[str, Any]],
     views: dict[tuple[str, str], dict[str, Any]],
     scans: dict[str, dict[str, Any]],
+    warnings: Sequence[tuple[str, ...]] = (),
 ) -> str:
-    """`models` have their `training` record, what was `tuned` and any `kernels`. `views` are by subject and level."""
+    """`models` have their `training` record, what was `tuned` and any `kernels`. `views` are by subject and level.
+
+    Each of the `warnings` is a subject, a level, a method and a text.
+    """
     histories = {name: model["training"]["history"] for name, model in models.items() if "history" in model["training"]}
     kernels = {name: model["kernels"] for name, model in models.items() if model["kernels"]}
     text, sources = methods.paragraph(config, design)
@@ -75,6 +93,7 @@ def render(
         kernels=embed.of_figure(plots.kernels(kernels)) if kernels else None,
         tuned=_tuned(models),
         scans=scans,
+        warnings=_grouped(warnings, models),
         paragraph=text,
         sources=sources,
         settings=yaml.safe_dump(config, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110),

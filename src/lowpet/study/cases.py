@@ -1,53 +1,46 @@
-"""Reading the test subjects of a job that applies one denoiser to them all."""
+"""Reading the test subjects of a job that applies one method to them all."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from lowpet.evaluate.realisation import Realisation
 from lowpet.formats.images import read_image
 from lowpet.image.image import Image
 from lowpet.io.models import read_model
 from lowpet.methods import make_method
-from lowpet.methods._denoiser import Counts, Denoiser, Model
-lazy from lowpet.io.acquisitions import read_acquisition
+from lowpet.methods._base import Method, Model
+from lowpet.runtime.device import Device
 
 
-class Case(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Case:
     names: dict[str, str]  # subject, level and sampling
-    scans: list[list[Image]]  # the method's reconstructions of each realisation
+    realisations: list[Realisation]
     mr: Image | None
     references: dict[str, Image]
     regions: np.ndarray
-    model: Model
-    counts: list[Counts]  # of each realisation
 
 
-def model_for(spec: dict[str, Any], path: str | None) -> Model:
-    return read_model(Path(path)) if path else make_method(Denoiser, spec).untrained()
+def read_cases(spec: dict[str, Any], cases: list[dict[str, Any]], device: Device) -> Iterator[Case]:
+    @cache
+    def model(path: str | None) -> Model:
+        return read_model(Path(path)) if path else make_method(Method, spec).untrained()
 
+    def realisation(files: dict[str, Any]) -> Realisation:
+        pets = [read_image(Path(path), constant=True) for path in files.get("pets", [])]
+        return Realisation(pets, files.get("counts"), model(files.get("model")), device)
 
-def counts_in(path: str | None) -> Counts:
-    """They are read when a method asks, and not kept."""
-
-    def read() -> Any:
-        return read_acquisition(Path(str(path)))
-
-    return read if path else None
-
-
-def read_cases(spec: dict[str, Any], cases: list[dict[str, Any]]) -> Iterator[Case]:
-    model = cache(lambda path: model_for(spec, path))
     for case in cases:
-        first = case["realisations"][0]
+        mr = case["realisations"][0].get("mr")
         yield Case(
             case["names"],
-            [[read_image(Path(path), constant=True) for path in each["pets"]] for each in case["realisations"]],
-            read_image(Path(first["mr"])) if "mr" in first else None,
+            list(map(realisation, case["realisations"])),
+            read_image(Path(mr)) if mr else None,
             {kind: read_image(Path(path)) for kind, path in case["references"].items()},
             read_image(Path(case["regions"])).data,
-            model(first.get("model")),
-            [counts_in(each.get("counts")) for each in case["realisations"]],
         )

@@ -122,9 +122,13 @@ class Config(Section):
     scans: str | None = None
     """The table of measured scans; config/scans.tsv if that exists."""
     bids: str | None = None
-    """A BIDS dataset, in which scans without an 'mr' find their T1."""
+    """Scans without an 'mr' find their T1 in this BIDS dataset. If the table lists none, its PET images are used."""
     derivative: bool | None = None
     """Also save the whole scans' images as a BIDS derivative; by default if 'bids' is set."""
+    raw_bids: dict[str, Any] | None = None
+    """Reconstructions are also saved as a raw PET-BIDS dataset, with these fields for what no header gives."""
+    plugins: Annotated[list[str], BeforeValidator(listed)] = []
+    """These Python files define methods of your own."""
     phantoms: Phantoms = Phantoms()
     measured: Measured = Measured()
     reconstructions: dict[str, dict[str, Any] | None] = {}

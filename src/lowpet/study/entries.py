@@ -1,4 +1,4 @@
-"""The named reconstructions and denoisers of a study, with sweeps expanded and every setting filled in."""
+"""The named methods of a study, with sweeps expanded and every setting filled in."""
 
 import math
 import re
@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
 from lowpet.io.models import read_model
-from lowpet.methods import make_method, methods_of
-from lowpet.methods._denoiser import Denoiser
+from lowpet.methods import DEFAULT_RECONSTRUCTION, all_methods, make_method, methods_of
+from lowpet.methods._base import Method
 from lowpet.methods._reconstruction import Reconstruction
 from lowpet.runtime.errors import InputError, describe
 from lowpet.study.config import NAME, Config, Reference, listed
@@ -22,8 +22,8 @@ NOISE_FREE = "noise-free"  # a level of phantoms that has no counts
 VARIED = "varied"  # a level of the training phantoms, at which each realisation is another head, dose and tracer
 HALVES = "-a", "-b"  # end the names of the two levels that another's counts are split into
 STANDARD: dict[str, dict[str, Any]] = {
-    "plain": {"method": "osem", "iterations": 7, "psf_mm": 2.5},
-    "psf": {"method": "osem", "iterations": 21, "psf_mm": 4.5},
+    "plain": {"method": DEFAULT_RECONSTRUCTION, "iterations": 7, "psf_mm": 2.5},
+    "psf": {"method": DEFAULT_RECONSTRUCTION, "iterations": 21, "psf_mm": 4.5},
 }
 _MOST_IN_SWEEP = 500
 
@@ -54,42 +54,52 @@ class Entry(Options):
     swept: dict[str, Any] = {}  # this one's values
 
     def options(self) -> dict[str, Any]:
-        return self.model_dump(include={*Options.model_fields, "sweep"}, exclude_none=True)
+        return self.model_dump(include={*Options.model_fields, "sweep", "keep"}, exclude_defaults=True)
+
+
+def _entry(method: Method, keep: object, **more: Any) -> Entry:
+    entry = Entry(spec=method.spec(), keep=listed(keep), **more)
+    if entry.keep and not isinstance(method, Reconstruction):
+        raise InputError(f"keep: {method.name} is no reconstruction, and has no iterations to keep")
+    if isinstance(method, Reconstruction) and max(entry.keep, default=0) > method.iteration_count:
+        raise InputError(f"keep: {max(entry.keep)} is past the last iteration, {method.iteration_count}")
+    return entry
 
 
 def _reconstruction(label: str, settings: dict[str, Any]) -> Iterator[tuple[str, Entry]]:
-    keep = listed(settings.pop("keep", None))
-    entry = Entry(spec=make_method(Reconstruction, {"method": label} | settings).spec(), keep=keep)
-    if max(entry.keep, default=0) > entry.spec["iterations"]:
-        raise InputError(f"keep: {max(entry.keep)} is past the last iteration, {entry.spec['iterations']}")
-    yield label, entry
+    keep = settings.pop("keep", None)
+    method = make_method(Reconstruction, {"method": label} | settings)
+    if method.validates:
+        raise InputError(f"{method.name} must be trained; list it under 'methods'")
+    yield label, _entry(method, keep)
 
 
-def _denoiser(label: str, settings: dict[str, Any], defaults: dict[str, Any]) -> Entry:
+def _compared(label: str, settings: dict[str, Any], defaults: dict[str, Any]) -> Entry:
     options = {key: value for key, value in (defaults | settings).items() if key in Options.model_fields}
     settings = {key: value for key, value in settings.items() if key not in options}
+    keep = settings.pop("keep", None)
     if (path := settings.pop("model", None)) is None:
         settings = {"method": label} | settings
-        kind = methods_of(Denoiser).get(str(settings["method"]).lower())
+        kind = all_methods().get(str(settings["method"]).lower())
         taken = {key: value for key, value in defaults.items() if kind and key in kind.model_fields}
-        return Entry(spec=make_method(Denoiser, taken | settings).spec(), **options)
+        return _entry(make_method(Method, taken | settings), keep, **options)
     model = read_model(Path(str(path)))
     if others := [key for key, value in settings.items() if (key, value) != ("method", model.method.name)]:
         raise InputError(f"{others[0]}: the model, a {model.method.name}, brings its own settings; remove this one")
-    return Entry(spec=model.method.spec(), model=str(path), model_uses_mr=model.uses_mr, **options)
+    return _entry(model.method, keep, model=str(path), model_uses_mr=model.uses_mr, **options)
 
 
 def _swept(label: str, settings: dict[str, Any], defaults: dict[str, Any]) -> Iterator[tuple[str, Entry]]:
     """One entry, or one for each combination of the values that it lists."""
-    lists = {key: value for key, value in settings.items() if isinstance(value, list) and key != "levels"}
+    lists = {key: value for key, value in settings.items() if isinstance(value, list) and key not in ("levels", "keep")}
     if not lists:
-        yield label, _denoiser(label, settings, defaults)
+        yield label, _compared(label, settings, defaults)
         return
     if not 0 < (count := math.prod(map(len, lists.values()))) <= _MOST_IN_SWEEP:
         raise InputError(f"its lists make {count} combinations; a sweep has 1 to {_MOST_IN_SWEEP}")
     for values in product(*lists.values()):
         chosen = dict(zip(lists, values, strict=True))
-        entry = _denoiser(label, settings | chosen, defaults)
+        entry = _compared(label, settings | chosen, defaults)
         swept = {key: (entry.spec | entry.options()).get(key, value) for key, value in chosen.items()}
         parts = [Path(value).stem if key == "model" else str(value) for key, value in swept.items()]
         if "model" in swept:  # its path can hold a name
@@ -121,24 +131,24 @@ def _entries(
 
 
 def method_entries(config: Config, problems: list[str]) -> tuple[dict[str, Entry], dict[str, Entry]]:
-    """The reconstructions and the denoisers."""
+    """Those of the config's `reconstructions`, and of its `methods`."""
     given = {**STANDARD, **config.reconstructions}
     for label, standard in STANDARD.items():
         own = config.reconstructions.get(label) or {}
         name = str(own.get("method", standard["method"])).lower()
         kind = methods_of(Reconstruction).get(name)
-        psf = {"psf_mm": standard["psf_mm"]} if kind and kind.model_fields["psf_mm"].default else {}
-        given[label] = (standard if name == standard["method"] else psf) | own
-    settable = {*Options.model_fields, *(key for kind in methods_of(Denoiser).values() for key in kind.model_fields)}
+        psf = {"psf_mm": standard["psf_mm"]} if kind and "psf_mm" in kind.model_fields else {}
+        given[label] = (standard if name in (DEFAULT_RECONSTRUCTION, "osem") else psf) | own
+    settable = {*Options.model_fields, *(key for kind in all_methods().values() for key in kind.model_fields)}
     problems += [f"config: defaults.{key}: no method has this setting" for key in config.defaults.keys() - settable]
     reconstructions = _entries("reconstructions", given, _reconstruction, problems)
-    denoisers = _entries("methods", config.methods, partial(_swept, defaults=config.defaults), problems)
-    for label, entry in denoisers.items():
+    compared = _entries("methods", config.methods, partial(_swept, defaults=config.defaults), problems)
+    for label, entry in compared.items():
         if label.lower() in map(str.lower, given):
             problems.append(f"config: methods.{label}: a reconstruction has this name too; rename one")
-        for needed in make_method(Denoiser, entry.spec).reconstructions:
+        for needed in make_method(Method, entry.spec).reconstructions:
             if needed not in given:
                 problems.append(
                     f"config: methods.{label}: there is no reconstruction '{needed}'; choose from {', '.join(given)}"
                 )
-    return reconstructions, denoisers
+    return reconstructions, compared

@@ -2,12 +2,16 @@
 
 import ast
 import hashlib
+import inspect
+import json
 import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from lowpet.methods import all_methods
+from lowpet.methods._base import Method
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -73,9 +77,11 @@ def _parsed(source: Path) -> tuple[str, frozenset[Path]]:
             if path.suffix in (".html", ".js", ".yaml")
         )
     loaded = {module for name, modules in meaning.imports if name in meaning.used for module in modules}
-    return _digest([code]), frozenset(filter(None, map(module_file, loaded)))
+    registered = source.parent.glob("*/listmode_reader.py") if source.name == "listmode.py" else ()
+    return _digest([code]), frozenset([*filter(None, map(module_file, loaded)), *registered])
 
 
+@cache
 def code_fingerprint(*sources: Path) -> str:
     """Of these files and every lowpet module that they import, however indirectly. Comments and layout do not count."""
     reached, waiting = set(), list(sources)
@@ -84,6 +90,20 @@ def code_fingerprint(*sources: Path) -> str:
             reached.add(source)
             waiting += _parsed(source)[1]
     return _digest(sorted(_parsed(source)[0] for source in reached))
+
+
+def job_settings(script: Path, values: dict[str, Any]) -> str:
+    """All that decides a job's result, its code and that of its method included, as one text.
+
+    Snakemake compares parameters as a set of values without their names, so it would miss two that swap.
+    """
+    sources = _method_sources(values["method"]["method"]) if "method" in values else ()
+    return json.dumps(values | {"code": code_fingerprint(script, *sources)})
+
+
+@cache
+def _method_sources(name: str) -> list[Path]:
+    return [Path(inspect.getfile(kind)) for kind in all_methods()[name].__mro__ if issubclass(kind, Method)]
 
 
 def file_fingerprint(paths: Iterable[Path]) -> str:

@@ -14,10 +14,14 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+lazy import torch
+
 from lowpet.projectors.devices import choose_device
 from lowpet.runtime.device import CPU, Device
 from lowpet.runtime.errors import InputError
 from lowpet.runtime.startup import spare_the_collector
+from lowpet.study.gpus import take_card
+lazy from lowpet.methods import load_plugin
 
 log = logging.getLogger("lowpet")
 
@@ -31,7 +35,7 @@ def job(snakemake: Any) -> Iterator[SimpleNamespace]:
         numba.set_num_threads(min(snakemake.threads, numba.config.NUMBA_NUM_THREADS))
     else:
         os.environ["NUMBA_NUM_THREADS"] = str(snakemake.threads)
-    if torch := sys.modules.get("torch"):  # it shares numba's OpenMP pool
+    if "torch" in sys.modules:  # it shares numba's OpenMP pool
         torch.set_num_threads(snakemake.threads)
     began, terminal = time.monotonic(), sys.stderr
     with (
@@ -47,6 +51,8 @@ def job(snakemake: Any) -> Iterator[SimpleNamespace]:
         log.addHandler(shown)
         log.info("visible GPUs: %s", os.environ.get("CUDA_VISIBLE_DEVICES", "not set"))
         try:
+            for path in snakemake.config["plugins"]:
+                load_plugin(path)
             yield SimpleNamespace(**json.loads(snakemake.params.settings))
         except (InputError, OSError) as error:
             log.error("%s", error)
@@ -63,6 +69,15 @@ def job_seed(study_seed: int, *job: object) -> int:
     return int.from_bytes(hashlib.sha256(repr((study_seed, *map(str, job))).encode()).digest()[:4])
 
 
+def job_method(snakemake: Any) -> dict[str, Any]:
+    """What tells `reconstruct` or `denoise` the job's method: its model file, or else its name and settings."""
+    if model := snakemake.input.get("model"):
+        return {"model": model}
+    return dict(json.loads(snakemake.params.settings)["method"])
+
+
 def job_device(snakemake: Any) -> Device:
     """A job that was given no GPU leaves them all alone."""
-    return choose_device(snakemake.config["device"]) if snakemake.resources.get("gpu") else CPU
+    if not snakemake.resources.get("gpu"):
+        return CPU
+    return choose_device(snakemake.config["device"], take_card(torch.cuda.device_count()))

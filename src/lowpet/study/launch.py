@@ -2,24 +2,18 @@
 
 import hashlib
 import os
-import shutil
-import subprocess
 from pathlib import Path
 from typing import Any
 
+from lowpet.methods import load_plugin
 from lowpet.projectors.devices import choose_device
 from lowpet.runtime.atomic import atomic
 from lowpet.study.check import CONFIG_FILE, check_study, read_config
 from lowpet.study.config import merged
+from lowpet.study.gpus import gpu_partitions, has_local_gpu
 from lowpet.study.plan import MOST_IN_BATCH, Batch, Plan
 
 PLAN_VARIABLE = "LOWPET_PLAN"
-
-
-def _has_gpus(on_cluster: bool) -> bool:
-    if on_cluster and shutil.which("sinfo"):
-        return "gpu" in subprocess.run(["sinfo", "--noheader", "--format=%G"], capture_output=True, text=True).stdout
-    return shutil.which("nvidia-smi") is not None
 
 
 def _batches(plan: Plan) -> list[Batch]:
@@ -38,13 +32,17 @@ def _batches(plan: Plan) -> list[Batch]:
 
 
 def plan_for_run(
-    overrides: dict[str, Any], typed: dict[str, Any], config_files: list[str], local_cores: int | None
+    overrides: dict[str, Any],
+    typed: dict[str, Any],
+    config_files: list[str],
+    local_cores: int | None,
+    partition: str | None = None,
 ) -> Plan:
     """Check the study and freeze its plan where cluster jobs will find it.
 
     `overrides` is what Snakemake read from --configfile and --config, and `typed` the second alone. A config file
     given there takes the place of config/config.yaml, so nothing of the demo leaks into it.
-    `local_cores` is None on a cluster.
+    `local_cores` is None on a cluster, where `partition` is the user's default one.
     """
     for path in config_files:
         read_config(Path(path))  # for its checks
@@ -52,7 +50,10 @@ def plan_for_run(
     plan.batches, plan.local_cores, on_cluster = _batches(plan), local_cores, local_cores is None
     if plan.config.device == "cuda" and not on_cluster:
         choose_device("cuda")
-    plan.gpus = plan.config.device == "cuda" or (plan.config.device == "auto" and _has_gpus(on_cluster))
+    if plan.config.device != "cpu":
+        plan.gpu_partition = gpu_partitions(partition) if on_cluster else None
+        found = plan.gpu_partition is not None if on_cluster else has_local_gpu()
+        plan.gpus = plan.config.device == "cuda" or found
     text = plan.model_dump_json()
     frozen = Path(".snakemake/lowpet", hashlib.sha256(text.encode()).hexdigest()[:16] + ".json")
     if not frozen.exists():
@@ -63,4 +64,7 @@ def plan_for_run(
 
 
 def frozen_plan() -> Plan:
-    return Plan.model_validate_json(Path(os.environ[PLAN_VARIABLE]).read_bytes())
+    plan = Plan.model_validate_json(Path(os.environ[PLAN_VARIABLE]).read_bytes())
+    for path in plan.config.plugins:
+        load_plugin(path)
+    return plan

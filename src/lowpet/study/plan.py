@@ -1,15 +1,16 @@
 """Which images a study makes, and what each is made from. Nothing here reads a file."""
 
 import math
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from lowpet.formats.heads import HEADS, head_file
-from lowpet.methods import make_method, methods_of
-from lowpet.methods._denoiser import Denoiser
+from lowpet.methods import make_method
+from lowpet.methods._base import Method
 from lowpet.methods._reconstruction import Reconstruction
 from lowpet.simulate import FULL_COUNTS
 from lowpet.study.config import Config
@@ -22,7 +23,7 @@ from lowpet.study.scans import Scan
 FULL, FRAMES, REALIGNED, REFERENCE = "full", "frames", "realigned", "reference"
 MOST_IN_BATCH = 10
 NO_MR = ".no-mr"  # ends the name of a model that is trained with its MR channels zeroed
-_UNSHOWN = {"scans", "bids", "results", "shared", "heads", "sizes", "defaults"}
+_UNSHOWN = {"scans", "bids", "results", "shared", "heads", "sizes", "defaults", "plugins", "raw_bids"}
 _SERVES = math.sqrt(10)  # a model serves scans with up to this factor more or fewer counts than it learned from
 
 
@@ -31,11 +32,13 @@ class MeasuredSubject(Scan):
 
     prompts: float  # estimated, in the time window
     frame_prompts: list[float]
-    files_fingerprint: str  # of listmode, norm and mu-maps
+    files_fingerprint: str  # of listmode, norm and mu-maps, or of the image
     mr_fingerprint: str
     pairs: float = 0  # of crystals in coincidence, if it is a list of events
     timed: bool = False
     rings: int = 0
+    voxels: int = 0  # of one volume, if it is an image
+    volumes: int = 1
 
 
 class ModelName(NamedTuple):
@@ -56,13 +59,14 @@ class Plan(BaseModel):
     """A checked study. It is frozen as JSON for cluster jobs, so that later edits cannot reach them."""
 
     config: Config
-    reconstructions: dict[str, Entry]
-    denoisers: dict[str, Entry]
+    reconstructions: dict[str, Entry]  # made of every subject, for others to start from
+    compared: dict[str, Entry]  # the config's `methods`: denoisers, and reconstructions that may learn
     scans: dict[str, MeasuredSubject]
     model_fingerprints: dict[str, str] = {}
     batches: list[Batch] = []
     local_cores: int | None = None
     gpus: bool = False  # whether jobs ask for one
+    gpu_partition: str | None = None  # on SLURM, if the default partition has none
 
     def seed(self, *job: object) -> int:
         return job_seed(self.config.seed, *job)
@@ -79,9 +83,24 @@ class Plan(BaseModel):
     def counts_file(self) -> str:
         return self.shared + "/counts/{subject}/{level}/{realisation}.counts"
 
+    @property
+    def derivative_folder(self) -> str:
+        return self.results + "/bids"
+
+    @property
+    def raw_folder(self) -> str:
+        return self.results + "/rawdata"
+
     @cached_property
-    def methods(self) -> dict[str, Denoiser]:
-        return {label: make_method(Denoiser, entry.spec) for label, entry in self.denoisers.items()}
+    def entries(self) -> dict[str, Entry]:
+        return self.reconstructions | self.compared
+
+    @cached_property
+    def methods(self) -> dict[str, Method]:
+        return {label: make_method(Method, entry.spec) for label, entry in self.entries.items()}
+
+    def labels_of(self, kind: type[Method], among: dict[str, Entry]) -> list[str]:
+        return [label for label in among if isinstance(self.methods[label], kind)]
 
     @property
     def learns_from_scans(self) -> bool:
@@ -108,9 +127,9 @@ class Plan(BaseModel):
             return self.phantoms(split)
         return sorted(name for name, scan in self.scans.items() if scan.split == split and (scan.mr or not need_mr))
 
-    def lessons(self, label: str, level: str, need_mr: bool) -> dict[str, list[tuple[str, int]]]:
+    def training_scans(self, label: str, level: str, need_mr: bool) -> dict[str, list[tuple[str, int]]]:
         """By split: each subject and realisation that a method learns from, or stops on."""
-        entry = self.denoisers[label]
+        entry = self.compared[label]
         return {
             split: [
                 (subject, number)
@@ -141,6 +160,14 @@ class Plan(BaseModel):
 
     def has_mr(self, subject: str) -> bool:
         return subject not in self.scans or self.scans[subject].mr is not None
+
+    def is_image(self, subject: str) -> bool:
+        """Whether its row gives an image, which then stands for the reconstruction 'plain'."""
+        return subject in self.scans and self.scans[subject].image is not None
+
+    def whole_level(self, subject: str) -> str:
+        """The level that has a scan's best single image."""
+        return REALIGNED if REALIGNED in self.whole_levels(subject) else FULL
 
     def sampled_levels(self, subject: str) -> list[str]:
         if subject not in self.scans:
@@ -188,16 +215,16 @@ class Plan(BaseModel):
         return [self.config.measured.reference] if subject in self.scans else list(self.config.phantoms.references)
 
     def target(self, subject: str, label: str | None = None) -> str:
-        own = self.denoisers[label].target if label else None
+        own = self.compared[label].target if label else None
         if subject in self.scans and own != "split":
             return self.config.measured.reference
         return own or self.config.phantoms.target
 
     def learns(self, label: str) -> bool:
-        return self.denoisers[label].model is None and self.methods[label].learns
+        return label in self.compared and self.compared[label].model is None and self.methods[label].learns
 
     def uses_mr(self, subject: str, label: str) -> bool:
-        method, entry = self.methods[label], self.denoisers[label]
+        method, entry = self.methods[label], self.entries[label]
         if method.mr == "either":
             return self.has_mr(subject)
         if entry.model:
@@ -211,60 +238,72 @@ class Plan(BaseModel):
     def offers(self, subject: str) -> set[str | None]:
         """What a reconstruction may need, that this subject's scans have."""
         scan, scanner = self.scans.get(subject), self.config.phantoms.scanner
+        if self.is_image(subject):
+            return set()
         listed, timed = (scan.pairs, scan.timed) if scan else (scanner, scanner and scanner.timing_ps)
         return {None, "time of flight" if timed else None if listed else "sinograms"}
 
+    def allows(self, subject: str, label: str) -> bool:
+        """Whether its scans have the data and the MR that a method needs."""
+        method = self.methods[label]
+        has_data = not isinstance(method, Reconstruction) or method.data_needed in self.offers(subject)
+        return has_data and (self.has_mr(subject) or not self.uses_mr(subject, label))
+
+    def shows_activity(self, label: str) -> bool:
+        return getattr(self.methods[label], "is_activity", True)
+
     def reconstructed(self, subject: str, activity: bool) -> list[str]:
         """The reconstructions that its scans allow: those that show the activity, or else the others."""
-        kinds = {
-            label: methods_of(Reconstruction)[entry.spec["method"]] for label, entry in self.reconstructions.items()
-        }
-        return [
-            label
-            for label, kind in kinds.items()
-            if kind.is_activity == activity and kind.needs in self.offers(subject)
-        ]
+        labels = ["plain"] if self.is_image(subject) else filter(partial(self.allows, subject), self.reconstructions)
+        return [label for label in labels if self.shows_activity(label) == activity]
 
     def methods_at(self, subject: str, level: str) -> list[str]:
-        """Every reconstruction and, unless the subject is learned from, every denoiser that its images allow."""
+        """Every reconstruction and, unless the subject is learned from, every other method that its scans allow."""
         made = list(STANDARD) if level == NOISE_FREE else self.reconstructed(subject, activity=True)
         scored = subject in self.scored and level in self.sampled_levels(subject)
         return made + [
             label
-            for label, entry in (self.denoisers.items() if subject in self.denoised else ())
+            for label, entry in (self.compared.items() if subject in self.denoised else ())
             if (scored or not entry.sweep)
             and (entry.levels is None or subject in self.scans or level in entry.levels)
-            and (self.has_mr(subject) or not self.uses_mr(subject, label))
+            and self.allows(subject, label)
             and set(self.methods[label].reconstructions) <= set(made)
-            and (self.methods[label].uses_counts != "always" or level not in (FRAMES, REALIGNED, NOISE_FREE))
-            and (not self.methods[label].rebinned or "sinograms" in self.offers(subject))
+            and not (level == NOISE_FREE and isinstance(self.methods[label], Reconstruction))
         ]
 
     def is_trial(self, label: str) -> bool:
         """Whether one job applies and scores this method on all test subjects, without saving its images."""
-        return label in self.denoisers and (self.config.images == "examples" or bool(self.denoisers[label].sweep))
+        return label in self.compared and (self.config.images == "examples" or bool(self.compared[label].sweep))
 
     def labels(self, subject: str, level: str) -> list[str]:
         """The methods whose images are saved."""
         return [
             label
             for label in self.methods_at(subject, level)
-            if label in self.reconstructions or (self.keeps_images(subject) and not self.denoisers[label].sweep)
+            if label in self.reconstructions or (self.keeps_images(subject) and not self.compared[label].sweep)
         ]
 
     def iterated(self, subject: str, level: str) -> list[str]:
         """The reconstructions of which some iterations are saved too."""
         if level in (FRAMES, REALIGNED, NOISE_FREE) or not self.keeps_images(subject):
             return []
-        return [label for label in self.reconstructed(subject, activity=True) if self.reconstructions[label].keep]
+        return [label for label in self.labels(subject, level) if self.entries[label].keep]
+
+    def saved_images(self) -> Iterator[tuple[str, str, int, str]]:
+        """The subject, level, realisation and label of every image that the study is run for."""
+        for subject in [*self.phantoms("test"), *self.scans]:
+            for level in self.whole_levels(subject) + self.sampled_levels(subject):
+                unshown = [] if level in (NOISE_FREE, REALIGNED) else self.reconstructed(subject, activity=False)
+                labels = self.labels(subject, level) + unshown
+                yield from ((subject, level, n, label) for n in self.realisations(subject, level) for label in labels)
 
     @cached_property
     def test_subjects(self) -> dict[tuple[str, str], list[str]]:
-        """Those that each denoiser is scored on, by level and label."""
+        """Those that each compared method is scored on, by level and label."""
         found: dict[tuple[str, str], list[str]] = {}
         for subject in self.scored:
             for level in self.sampled_levels(subject):
-                for label in filter(self.denoisers.__contains__, self.methods_at(subject, level)):
+                for label in filter(self.compared.__contains__, self.methods_at(subject, level)):
                     found.setdefault((level, label), []).append(subject)
         return found
 
@@ -284,7 +323,7 @@ class Plan(BaseModel):
             return abs(math.log(max(self.training_counts(candidate), 1.0) / counts))
 
         nearest = min(self.training_levels, key=distance, default=None)
-        if fixed := self.denoisers[label].trained_at or (level == NOISE_FREE and level):
+        if fixed := self.compared[label].trained_at or (level == NOISE_FREE and level):
             nearest = fixed
         elif nearest is None or (not self.learns_from_scans and distance(nearest) > math.log(_SERVES)):
             nearest = str(Level(3 * 10 ** min(max(round(math.log10(counts / 3)), 5), 8)))
@@ -293,12 +332,13 @@ class Plan(BaseModel):
 
     def design(self) -> dict[str, int]:
         """How many subjects of each kind the study has."""
-        learns = any(map(self.learns, self.denoisers))
+        learns = any(map(self.learns, self.compared))
         counts = {split: len(self.teachers(split, False)) * learns for split in ("train", "validation")}
         return counts | {
             "test": len(self.scored),
             "phantoms": self.config.phantoms.test + sum(counts.values()) * (not self.learns_from_scans),
-            "scans": len(self.scans),
+            "scans": sum(scan.image is None for scan in self.scans.values()),
+            "images": sum(scan.image is not None for scan in self.scans.values()),
             "sampled": sum(scan.split is not None for scan in self.scans.values()),
         }
 
@@ -308,5 +348,5 @@ class Plan(BaseModel):
             "reconstructions": {
                 label: entry.spec | {"keep": entry.keep} for label, entry in self.reconstructions.items()
             },
-            "methods": {label: entry.spec | entry.options() for label, entry in self.denoisers.items()},
+            "methods": {label: entry.spec | entry.options() for label, entry in self.compared.items()},
         }

@@ -6,14 +6,15 @@ import logging
 import re
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from lowpet.corrections.nuclides import parse_nuclide
 from lowpet.runtime.errors import InputError, describe
+from lowpet.scanner.frame import parse_frames
 from lowpet.scanner.orientation import parse_orientation
 from lowpet.study.config import NAME
-from lowpet.study.quantities import parse_frames
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,7 @@ Split = Literal["train", "validation", "test"]
 _COLUMNS = {
     "subject": ("subject", "subjectid", "participantid"),
     "listmode": ("listmode",),
+    "image": ("image", "petimage"),
     "norm": ("norm",),
     "mu": ("mu", "mumap", "mumaps"),
     "mr": ("mr", "mri", "t1"),
@@ -29,12 +31,15 @@ _COLUMNS = {
     "start_s": ("starts", "start"),
     "stop_s": ("stops", "stop"),
     "frames": ("frames",),
+    "nuclide": ("nuclide", "radionuclide", "isotope"),
+    "dose_mbq": ("dosembq",),
+    "injected_s": ("injecteds",),
     "weight_kg": ("weightkg",),
     "orientation": ("orientation", "patientorientation", "patientposition"),
     "notes": ("notes", "note", "comment", "comments"),
 }
 _COLUMN_OF = {spelling: column for column, spellings in _COLUMNS.items() for spelling in spellings}
-_FILES, _NUMBERS = ("listmode", "norm", "mr"), ("start_s", "stop_s", "weight_kg")
+_FILES, _NUMBERS = ("listmode", "image", "norm", "mr"), ("start_s", "stop_s", "dose_mbq", "injected_s", "weight_kg")
 _EMPTY = ("-", "n/a", "na", "none", "null", "nan", "#n/a")
 _SPLITS = {"training": "train", "val": "validation", "valid": "validation", "validate": "validation", "testing": "test"}
 
@@ -45,7 +50,8 @@ class Scan(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     subject: str
-    listmode: str
+    listmode: str | None = None
+    image: str | None = None
     norm: str | None = None
     mu: list[str] = []
     mr: str | None = None
@@ -53,8 +59,20 @@ class Scan(BaseModel):
     start_s: float | None = Field(None, ge=0)
     stop_s: float | None = Field(None, gt=0)
     frames: list[tuple[float, float]] = []
-    weight_kg: float | None = Field(None, gt=0, le=700)
+    nuclide: Annotated[str, AfterValidator(parse_nuclide)] | None = None
+    dose_mbq: float | None = None
+    injected_s: float | None = None
+    weight_kg: float | None = None
     orientation: Annotated[str, AfterValidator(parse_orientation)] | None = None
+
+    @model_validator(mode="after")
+    def _listmode_or_image(self) -> Self:
+        if (self.listmode is None) == (self.image is None):
+            raise ValueError("give either 'listmode' or 'image'")
+        others = [key for key, value in self if value not in (None, []) and key not in ("subject", "image", "mr")]
+        if self.image and others:
+            raise ValueError(f"{others[0]}: needs listmode, and this row is an image; leave it empty")
+        return self
 
     @field_validator("subject")
     @classmethod
@@ -93,10 +111,12 @@ def _rows(path: Path) -> tuple[list[str], list[tuple[int, list[str]]], str]:
         except csv.Error as error:
             raise InputError(f"{path}: is not a table ({error})") from None
         for index, (_, cells) in enumerate(rows):
-            if {"subject", "listmode"} <= {_COLUMN_OF.get(_key(cell)) for cell in cells}:
+            found = {_COLUMN_OF.get(_key(cell)) for cell in cells}
+            if "subject" in found and found & {"listmode", "image"}:
                 return cells, rows[index + 1 :], delimiter
     raise InputError(
-        f"{path}: no row names the columns 'subject' and 'listmode'; separate them by tabs, commas or semicolons"
+        f"{path}: no row names the columns 'subject' and 'listmode' or 'image'; separate them by tabs, commas or "
+        "semicolons"
     )
 
 
@@ -112,7 +132,8 @@ def _locate(name: str, table: Path) -> str:
 
 
 def _number(cell: str, commas_are_decimal: bool) -> str:
-    if re.fullmatch(rf"[1-9]\d{{0,2}}[,{'.' * commas_are_decimal}]\d{{3}}", cell):
+    cell = cell.replace("\N{MINUS SIGN}", "-")
+    if re.fullmatch(rf"-?[1-9]\d{{0,2}}[,{'.' * commas_are_decimal}]\d{{3}}", cell):
         raise InputError(f"the mark in {cell!r} could be for thousands or decimals; drop it, or add a fourth decimal")
     return cell.replace(",", ".")
 
@@ -141,7 +162,7 @@ def read_scans(path: Path, problems: list[str]) -> list[Scan]:
     header, rows, separator = _rows(path)
     rows = [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("#") and cells != header]
     columns = _columns(header, [cells for _, cells in rows], path, problems)
-    commas = separator == ";" or any(re.fullmatch(r"\d+,\d+", cell) for _, cells in rows for cell in cells)
+    commas = separator == ";" or any(re.fullmatch(r"-?\d+,\d+", cell) for _, cells in rows for cell in cells)
 
     scans: list[Scan] = []
     seen: dict[str, tuple[int, str]] = {}

@@ -50,6 +50,12 @@ class _FileWords:
         return np.fromfile(self.raw.data, "<u4", len(words), offset=self.raw.offset + 4 * words.start)
 
 
+def raw_files(path: Path) -> list[Path]:
+    """The header and the data of a listmode or norm file, given either."""
+    raw = open_raw(path)
+    return [raw.header.path, raw.data]
+
+
 def _open(path: Path, kind: str, name_space: str) -> RawFile:
     raw = open_raw(path)
     found = raw.header.text("SMS-MI header name space")

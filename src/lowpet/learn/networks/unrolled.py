@@ -13,7 +13,7 @@ from lowpet.acquisition.model import AcquisitionModel
 from lowpet.learn.blocks import adjacent, convolution, fitted
 from lowpet.learn.networks.unets import pooled_unet
 from lowpet.recon.em import em_update
-from lowpet.recon.priors import fuse
+from lowpet.recon.map_em import fuse
 
 
 class View(Protocol):
@@ -209,4 +209,4 @@ class Admm(Unrolled):
         return state["z"] - state["u"]
 
     def result(self, image: Tensor, state: dict[str, Tensor]) -> Tensor:
-        return self._denoised(-1, image, state)
+        return self._denoised(self.steps // 2 - 1, image, state)

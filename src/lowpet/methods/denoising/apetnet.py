@@ -7,7 +7,8 @@ from pydantic import Field
 lazy import numpy as np
 lazy from torch import nn
 
-from lowpet.methods._denoiser import Example, Inputs, Model, OneInput
+from lowpet.methods._cost import Cost, Size
+from lowpet.methods._denoiser import Example, Model, OneInput
 from lowpet.methods._network import Network
 from lowpet.methods.reconstruction.mapem import MapemBowsher
 lazy from lowpet.learn.losses import mse
@@ -17,19 +18,26 @@ lazy from lowpet.runtime.device import Device
 
 
 class Apetnet(OneInput, Network):
+    """Imitates a Bowsher reconstruction, from the image alone.
+
+    It is a residual 3D CNN of PET and MR, whose target is MAP-EM with an asymmetric Bowsher prior of 4 neighbours.
+    """
+
     name = "apetnet"
     reference = "Schramm et al. 2021"
     mr = "required"
-    uses_counts = "training"
+    learns_from_counts = True
     halo = 8
 
     beta: float = Field(1.0, gt=0)
-    """Of the asymmetric Bowsher reconstruction that it learns to give."""
+    """The Bowsher reconstruction that it learns to give has this strength."""
     psf_mm: float = Field(4.5, ge=0, le=30)
-    """Of that reconstruction."""
+    """That reconstruction's point spread function has this FWHM."""
     width: int = Field(15, ge=1, le=256)
+    """The first convolution of each input has this many channels."""
     patch: int | None = Field(29, ge=12)
     learning_rate: float = Field(1e-3, gt=0)
+    """The learning rate peaks at this value."""
 
     def build(self) -> nn.Module:
         return apetnet.Apetnet(self.width)
@@ -44,10 +52,12 @@ class Apetnet(OneInput, Network):
         teacher = MapemBowsher(beta=self.beta, psf_mm=self.psf_mm, neighbours=4, asymmetric=True)
 
         def taught(example: Example) -> Example:
-            inputs: Inputs = example.inputs
-            return replace(example, target=teacher.apply(inputs, teacher.untrained(), device))
+            return replace(example, target=teacher.run(example.counts(), device, mr=example.inputs.mr)[0].data)
 
         return super().fit([*map(taught, train)], [*map(taught, validation)], seed, device, checkpoint)
+
+    def fit_cost(self, size: Size, examples: int) -> Cost:
+        return super().fit_cost(size, examples) + MapemBowsher(beta=self.beta).cost(size).repeated(examples)
 
     def stages(self) -> list[Stage]:
         return [Stage(mse, adam, self.learning_rate, constant)]

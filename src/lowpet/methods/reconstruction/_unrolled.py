@@ -3,14 +3,16 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 lazy import numpy as np
 lazy import torch
 
-from lowpet.methods._denoiser import Example, Inputs, Model
-from lowpet.methods._trained import Trained
-from lowpet.methods.reconstruction._from_counts import FromCounts
+from lowpet.methods._base import Example, Model
+from lowpet.methods._cost import Size
+from lowpet.methods._reconstruction import PsfMm, Request, Solution, Subsets
+from lowpet.methods.reconstruction._guided import LearnedReconstruction, example_problem, problem_for
 lazy from lowpet.learn.losses import mse
 lazy from lowpet.learn.networks.unrolled import Stepwise
 lazy from lowpet.learn.parts import Stage, adam, given, warm_cosine
@@ -18,15 +20,16 @@ lazy from lowpet.learn.unrolling import EndToEnd, Layout, Lesson, Run, Sequentia
 lazy from lowpet.runtime.device import Device
 
 
-class UnrolledMethod(FromCounts, Trained):
+class UnrolledMethod(LearnedReconstruction):
+    purpose = "Unrolled networks"
+
+    psf_mm: PsfMm = 2.5
     batch: int = Field(3, ge=1, le=127)
-    """Boxes in each step or, in 2D, slices; those are rounded up to an odd number."""
+    """Each training step has this many boxes or, in 2D, slices; those are rounded up to an odd number."""
     patch: int = Field(32, ge=12)
-    """In 3D: the edge of the boxes in which the network works during training. The rest gets plain EM."""
+    """In 3D training, the network works in boxes with an edge of this many voxels. The rest gets plain EM."""
     learning_rate: float = Field(1e-3, gt=0)
-    """At the peak of the schedule."""
-    conserve_mm: float = Field(0.0, ge=0, le=0)
-    """The counts hold its activity."""
+    """The learning rate peaks at this value."""
 
     @property
     def sequential(self) -> bool:
@@ -40,16 +43,19 @@ class UnrolledMethod(FromCounts, Trained):
         """How it is trained: all at once, or each step."""
         return Stage(mse if self.sequential else given, adam, self.learning_rate, warm_cosine, clip=1.0)
 
-    def _run(self, inputs: Inputs, device: Device) -> Run:
-        layout = Layout(self.rebinned, getattr(self, "subsets", 1), getattr(self, "start_iterations", 0))
-        return Run(self.problem(inputs, device), layout)
+    def layout(self) -> Layout:
+        return Layout(self.rebinned, 1, 0)
+
+    def step_s(self, size: Size) -> float:
+        return 1 + 0.2 * self.network_passes * (not self.sequential)
 
     def fit(
         self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
     ) -> Model:
         def lesson(example: Example) -> Lesson:
-            problem = (run := self._run(example.inputs, device)).problem
+            problem = example_problem(self, example, device)
             target = torch.from_numpy(problem.image(example.target / problem.level)).to(problem.counts)
+            run = Run(problem, self.layout())
             return Lesson(run, None if example.self_supervised else target, problem.image(example.brain))
 
         given = [*map(lesson, train)], [*map(lesson, validation)], self.patch, self.batch, seed
@@ -61,19 +67,39 @@ class UnrolledMethod(FromCounts, Trained):
         stages = [replace(self.stage(), enter=partial(task.enter, step)) for step in range(network.steps)]
         return self.trained(network, stages, task, train, validation, device, checkpoint)
 
-    def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
-        run, network = self._run(inputs, device), self.loaded(model).to(device.networks)
-        wanted = None if inputs.wanted is None else run.problem.image(inputs.wanted)
-        if not model.training.get("self_supervised"):
-            return run.problem.result(reconstruct(network, run, wanted))
-        # It has learned from half of the counts, so each half is reconstructed on its own.
-        first, second = (reconstruct(network, Run(half, run.layout, run), wanted) for half in run.problem.split(0.5, 0))
-        return run.problem.result((first + second) / 2)
+    def solve(self, request: Request, model: Model, device: Device) -> Solution:
+        problem = problem_for(self, request.acquisition, request.mr, device)
+        network: Any = self.loaded(model).to(device.networks)
+        wanted = None if request.wanted is None else problem.image(request.wanted)
+        runs, steps = [Run(problem, self.layout())], getattr(network, "steps", 0)
+        if model.training.get("self_supervised"):  # it has learned from half of the counts
+            runs = [Run(half, self.layout(), runs[0]) for half in problem.split(0.5, 0)]
+
+        def after(iterations: int) -> np.ndarray:
+            network.steps = steps * iterations // self.iteration_count
+            return problem.result(torch.stack([reconstruct(network, run, wanted) for run in runs]).mean(0))
+
+        return Solution(list(map(after, request.iterations)))
 
 
 class UnrolledEm(UnrolledMethod):
-    subsets: int = Field(6, ge=1, le=252)
+    """Each update is EM's, fused with a network's estimate z of the image:
+
+    x' = argmax over x of  s (x_EM log x - x) - strength / 2 * (x - z)^2,  voxel by voxel, with sensitivity s.
+    """
+
+    subsets: Subsets = 6
     start_iterations: int = Field(0, ge=0, le=100)
-    """Of OSEM, for the first image; with none it is uniform."""
+    """The first image is OSEM's after this many iterations; with none it is uniform."""
     strength: float = Field(1.0, ge=0)
-    """Of the network's pull at a typical voxel, before any learned factor. With 0 the updates are OSEM's."""
+    """The network's estimate has this weight at a typical voxel, before any learned factor. With 0 it is OSEM."""
+
+    @property
+    def network_passes(self) -> int:
+        return self.iteration_count * self.subsets
+
+    def layout(self) -> Layout:
+        return Layout(self.rebinned, self.subsets, self.start_iterations)
+
+    def step_s(self, size: Size) -> float:
+        return super().step_s(size) + 2 * size.projection_s * self.start_iterations * self.splits_counts

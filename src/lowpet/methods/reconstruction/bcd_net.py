@@ -11,15 +11,22 @@ lazy from lowpet.learn.parts import Stage, l1, warm_cosine
 
 
 class BcdNet(UnrolledEm):
+    """Alternates EM with learned filters and thresholds.
+
+    Each module fuses an EM update with z = sum over k of d_k * soft_threshold(c_k * x, t_k), for 3x3x3 filters c and d.
+    The modules are trained one after another.
+    """
+
     name = "bcd-net"
     reference = "Lim et al. 2020"
-    mr = "unused"
 
     modules: int = Field(10, ge=1, le=100)
+    """It has this many modules, which count as its iterations."""
     filters: int = Field(78, ge=1, le=512)
+    """Each module has this many pairs of filters."""
     start_iterations: int = Field(4, ge=0, le=100)
     learning_rate: float = Field(1e-2, gt=0)
-    """Of the first filters. The thresholds have ten times that, and the last filters a tenth."""
+    """The first filters learn at this rate. The thresholds have ten times that, and the last filters a tenth."""
 
     @model_validator(mode="after")
     def _a_step_for_each(self) -> Self:
@@ -30,6 +37,14 @@ class BcdNet(UnrolledEm):
     @property
     def sequential(self) -> bool:
         return True
+
+    @property
+    def iteration_count(self) -> int:
+        return self.modules
+
+    @property
+    def network_passes(self) -> int:
+        return self.modules
 
     def build(self) -> nn.Module:
         return Stepwise(lambda: Shrinkage(self.filters), self.modules, self.strength, learned=False)

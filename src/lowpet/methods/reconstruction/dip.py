@@ -1,41 +1,42 @@
 """The deep image prior."""
 
-import logging
-from pathlib import Path
-
 from pydantic import Field
 lazy import torch
 lazy from torch import nn
 
-from lowpet.methods._denoiser import Estimate, Example, Inputs, Model
-from lowpet.methods.reconstruction._from_counts import FromCounts
+from lowpet.methods._base import Model
+from lowpet.methods._cost import NETWORK_MB, Cost, Size
+from lowpet.methods._reconstruction import PsfMm, Reconstruction, Request, Solution
+from lowpet.methods.reconstruction._guided import problem_for
+from lowpet.runtime.warnings import warn
 lazy from lowpet.learn.deep_prior import OneScan
 lazy from lowpet.learn.networks.unets import pooled_unet
 lazy from lowpet.learn.parts import Stage, adam, given, warm_cosine
 lazy from lowpet.learn.training import Budget, train_network
 lazy from lowpet.runtime.device import Device
 
-log = logging.getLogger(__name__)
 
+class Dip(Reconstruction):
+    """Fits a network to this one scan; slow, and it can lose lesions.
 
-class Dip(FromCounts):
-    """The image is a U-net's output for the MR, or for noise. Its weights are fitted to nine tenths of the scan's
-    counts, and it stops where the rest are likeliest."""
+    The image is x = f(z), a 3D U-net's output for the MR z, or for noise. Its weights maximise the likelihood of nine
+    tenths of the scan's counts, and it stops where the rest are likeliest.
+    """
 
     name = "dip"
     reference = "Ulyanov et al. 2018; Gong et al. 2019a"
+    purpose = "Regularised reconstructions"
     mr = "either"
 
+    psf_mm: PsfMm = 2.5
     steps: int = Field(400, ge=2)
-    """At most. The first half fit a plain image, and the second the counts."""
+    """It takes at most this many steps. The first half fit a plain image, and the second the counts."""
     width: int = Field(16, ge=1, le=256)
-    """Channels at the finest size."""
+    """The finest level of the U-net has this many channels."""
     learning_rate: float = Field(3e-3, gt=0)
+    """The learning rate on the counts peaks at this value."""
     bfloat16: bool = False
-
-    @property
-    def learns(self) -> bool:
-        return False
+    """It fits in bfloat16, which is quicker where the processor has it."""
 
     def build(self) -> nn.Module:
         return pooled_unet(1, self.width, False, 3, residual=False)
@@ -49,13 +50,12 @@ class Dip(FromCounts):
     def untrained(self) -> Model:
         return Model(self, uses_mr=True, training={"parameters": self.parameter_count()})
 
-    def fit(
-        self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
-    ) -> Model:
-        return self.untrained()
+    def cost(self, size: Size) -> Cost:
+        network = Cost(2 * NETWORK_MB + 7 * size.data_mb + 250 * size.image_mb, 0.3 * self.steps * size.image_mb)
+        return super().cost(size) + network
 
-    def estimate(self, inputs: Inputs, model: Model, device: Device) -> Estimate:
-        problem = self.problem(inputs, device)
+    def solve(self, request: Request, model: Model, device: Device) -> Solution:
+        problem = problem_for(self, request.acquisition, request.mr, device)
         torch.manual_seed(0)
         network, task = self.build().to(device.networks), OneScan(problem, 0)
         stages = [
@@ -67,5 +67,5 @@ class Dip(FromCounts):
             image = problem.result(task.image(network))
         chosen = {"training_steps": record["best_step"], "still_improving": record["best_step"] > 0.9 * self.steps}
         if chosen["still_improving"]:
-            log.warning("dip was still improving after %d steps, and may lack lesions; give it more steps", self.steps)
-        return Estimate(image, used_mr=inputs.mr is not None, chosen=chosen)
+            warn(f"dip was still improving after {self.steps} steps, and may lack lesions; give it more steps")
+        return Solution([image], chosen=chosen)

@@ -4,13 +4,12 @@ from abc import abstractmethod
 from pathlib import Path
 
 from pydantic import Field
-lazy import numpy as np
 lazy import torch
 lazy from torch import Tensor, nn
 
-from lowpet.methods._denoiser import Example, Inputs, Model
-from lowpet.methods._trained import Trained
-from lowpet.methods.reconstruction._from_counts import FromSlices
+from lowpet.methods._base import Example, Model
+from lowpet.methods._reconstruction import Request, Solution
+from lowpet.methods.reconstruction._guided import LearnedReconstruction, Segments, example_problem, problem_for
 lazy from lowpet.image.masks import bounding_box
 lazy from lowpet.learn import sinograms
 lazy from lowpet.learn.losses import mse, multiscale_dissimilarity, perceptual
@@ -21,26 +20,30 @@ lazy from lowpet.learn.sinograms import SinogramSlices, Stack
 lazy from lowpet.runtime.device import Device
 
 
-class Direct(FromSlices, Trained):
+class Direct(LearnedReconstruction):
     """The defaults are the published sizes, which need a GPU."""
 
-    mr = "unused"
+    purpose = "Direct networks"
 
+    segments: Segments = 1
     views: int = Field(288, ge=16, le=1024)
+    """The sinogram is resampled to this many angles."""
     bins: int = Field(269, ge=16, le=1024)
+    """The sinogram is resampled to this many radial bins."""
     pixels: int = Field(128, ge=16, le=1024, multiple_of=2)
-    """Across the image."""
+    """The image is this many pixels across."""
     field_mm: float = Field(280.0, ge=20, le=800)
-    """The width that the bins and the pixels span."""
+    """The bins and the pixels span this width."""
     width: float = Field(1.0, gt=0, le=4)
-    """A factor on the number of channels."""
+    """The published number of channels is multiplied by this."""
     batch: int = Field(30, ge=1)
+    """Each training step has this many slices."""
     learning_rate: float = Field(1e-3, gt=0)
-    """At the peak of the schedule."""
-    psf_mm: float = Field(0.0, ge=0, le=0)
-    """It models none."""
-    conserve_mm: float = Field(0.0, ge=0, le=0)
-    """It has no image to keep the activity of."""
+    """The learning rate peaks at this value."""
+
+    @property
+    def rebinned(self) -> bool:
+        return True
 
     @abstractmethod
     def stage(self) -> Stage: ...
@@ -52,7 +55,7 @@ class Direct(FromSlices, Trained):
         self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
     ) -> Model:
         def pair(example: Example) -> tuple[Stack, Tensor, range]:
-            stack = Stack.of(problem := self.problem(example.inputs, device), self._field())
+            stack = Stack.of(problem := example_problem(self, example, device), self._field())
             target = stack.as_target(torch.from_numpy(problem.image(example.target / problem.level)).float())
             return stack, target, range(len(target))[bounding_box(problem.image(example.brain))[2]]
 
@@ -60,12 +63,17 @@ class Direct(FromSlices, Trained):
         torch.manual_seed(seed)
         return self.trained(self.build(), [self.stage()], task, train, validation, device, checkpoint)
 
-    def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
-        problem = self.problem(inputs, device)
-        return problem.result(Stack.of(problem, self._field()).image(self.loaded(model).to(device.networks)))
+    def solve(self, request: Request, model: Model, device: Device) -> Solution:
+        problem, network = problem_for(self, request.acquisition, None, device), self.loaded(model).to(device.networks)
+        return Solution([problem.result(Stack.of(problem, self._field()).image(network))])
 
 
 class DeepPet(Direct):
+    """An encoder and decoder from a slice's sinogram to its image.
+
+    Its 31 convolutions map (views, bins) to (pixels, pixels). It learns by the mean squared error.
+    """
+
     name = "deeppet"
     reference = "Haggstrom et al. 2019"
 
@@ -77,6 +85,11 @@ class DeepPet(Direct):
 
 
 class DpirNet(DeepPet):
+    """DeepPET's network, trained against a critic.
+
+    Its loss is MSE + 0.1 * perceptual + 0.001 * Wasserstein.
+    """
+
     name = "dpir-net"
     reference = "Hu et al. 2021"
 
@@ -92,6 +105,12 @@ class DpirNet(DeepPet):
 
 
 class Automap(Direct):
+    """Learns the whole inverse, with fully connected layers.
+
+    Dense layers map (views * bins) to (pixels, pixels), and convolutions refine that. Its loss is the mean squared
+    error, with an L1 penalty on the last hidden maps.
+    """
+
     name = "automap"
     reference = "Zhu et al. 2018"
 
@@ -111,11 +130,17 @@ class Automap(Direct):
 
 
 class DirectPet(Direct):
+    """Connects each tile of the image to its own sinogram bins.
+
+    A learned Radon inversion layer lies between convolutions on the sinograms and on the images. Its loss is
+    L1 + (1 - MS-SSIM) + 0.1 * perceptual.
+    """
+
     name = "directpet"
     reference = "Whiteley et al. 2020"
 
     slices: int = Field(16, ge=1, le=64)
-    """That it takes at once."""
+    """It takes this many slices at once."""
     views: int = Field(168, ge=16, le=1024)
     bins: int = Field(400, ge=16, le=1024)
     pixels: int = Field(400, ge=16, le=1024, multiple_of=2)
@@ -133,6 +158,11 @@ class DirectPet(Direct):
 
 
 class IctNet(DeepPet):
+    """Filtered back-projection with learned filters.
+
+    It starts as FBP, and learns to clean the sinogram, to filter it and to combine the back-projections.
+    """
+
     name = "ict-net"
     reference = "Li et al. 2019"
 

@@ -1,29 +1,29 @@
 """Filtered back-projection."""
 
-from collections.abc import Iterator
 from typing import Literal
 
-from pydantic import Field
-lazy from torch import Tensor
-
-from lowpet.methods._reconstruction import Reconstruction
-lazy from lowpet.acquisition.model import AcquisitionModel
+from lowpet.methods._base import Model
+from lowpet.methods._reconstruction import Reconstruction, Request, Solution
 lazy from lowpet.recon.fbp import fbp
+lazy from lowpet.runtime.device import Device
+lazy from lowpet.runtime.tensors import as_tensor
 
 
 class Fbp(Reconstruction):
-    """Linear, so its noise has no bias, and its images have negative values."""
+    """Filtered back-projection: linear, unbiased and noisy.
+
+    The corrected sinograms are rebinned to slices, filtered by the ramp |f| along each view, and back-projected. It
+    models no point spread function, and its images have negative values.
+    """
 
     name = "fbp"
     reference = "Ramachandran and Lakshminarayanan 1971; Defrise et al. 1997"
     uses_gpu = False
     needs = "sinograms"
 
-    iterations: int = Field(1, ge=1, le=1)
-    psf_mm: float = Field(0.0, ge=0, le=0)
-    """It models none."""
     window: Literal["hann", "ramp"] = "hann"
     """A Hann window falls to zero at the highest frequency; the bare ramp is sharper and noisier."""
 
-    def iterates(self, model: AcquisitionModel, counts: Tensor) -> Iterator[Tensor]:
-        yield fbp(model, counts, self.window == "hann")
+    def solve(self, request: Request, model: Model, device: Device) -> Solution:
+        scan = request.acquisition
+        return Solution([fbp(scan.model(), as_tensor(scan.counts), self.window == "hann").numpy()])

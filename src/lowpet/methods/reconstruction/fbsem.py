@@ -5,24 +5,33 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 lazy from torch import nn
 
-from lowpet.methods.reconstruction._from_counts import FromSlices
+from lowpet.methods._reconstruction import Iterations
+from lowpet.methods.reconstruction._guided import Segments
 from lowpet.methods.reconstruction._unrolled import UnrolledEm
 lazy from lowpet.learn.networks.unrolled import Residual, Shared, Stepwise, Windowed
 
 
-class Fbsem(FromSlices, UnrolledEm):
+class Fbsem(UnrolledEm):
+    """The most accurate in the brain, at the dose that it learned.
+
+    Each EM update is fused with z = x + CNN(x, MR), one residual network for all updates:
+    x' = 2 x_EM / (b + sqrt(b^2 + 4 d x_EM)), where b = 1 - d z and d is the strength over the sensitivity.
+    """
+
     name = "fbsem"
     reference = "Mehranian and Reader 2020; Corda-D'Incan et al. 2021"
     mr = "optional"
 
     dimensions: Literal[2, 3] = 3
+    """With 2 it works on slices, from the counts rebinned to 2D."""
+    segments: Segments = 1
     training: Literal["end-to-end", "sequential"] = "end-to-end"
     """Sequential training gives each update a network of its own, which learns the noise-free scan's same update."""
-    iterations: int = Field(8, ge=1, le=100)
+    iterations: Iterations = Field(8, le=100)
     depth: int | None = Field(None, ge=2, le=20)
-    """Convolutions: by default 4 in 3D and 5 in 2D."""
+    """The network has this many convolutions: by default 4 in 3D and 5 in 2D."""
     width: int | None = Field(None, ge=1, le=256)
-    """Their channels: by default 37 in 3D and 32 in 2D."""
+    """They have this many channels: by default 37 in 3D and 32 in 2D."""
     learning_rate: float = Field(1e-2, gt=0)
 
     @model_validator(mode="after")
@@ -49,13 +58,23 @@ class Fbsem(FromSlices, UnrolledEm):
         return Shared(Residual(*shape, steps), steps, self.strength)
 
 
-class Transem(FromSlices, UnrolledEm):
+class Transem(UnrolledEm):
+    """FBSEM-Net in 2D, with a transformer in place of the CNN.
+
+    Its network is a convolution, one block of attention within windows, and another convolution.
+    """
+
     name = "transem"
     reference = "Hu and Liu 2022"
-    mr = "unused"
 
-    iterations: int = Field(8, ge=1, le=100)
+    segments: Segments = 1
+    iterations: Iterations = Field(8, le=100)
     width: int = Field(96, ge=8, le=512, multiple_of=8)
+    """The attention block has this many channels."""
+
+    @property
+    def rebinned(self) -> bool:
+        return True
 
     def build(self) -> nn.Module:
         steps = self.iterations * self.subsets

@@ -1,40 +1,47 @@
 """Kernel EM."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from pydantic import Field
 lazy from torch import Tensor
 
-from lowpet.methods._filter import Strength
+from lowpet.methods._reconstruction import Iterations, Subsets, picked
+from lowpet.methods._tuned import Strength
 from lowpet.methods.reconstruction._regularised import Regularised
 lazy from lowpet.image.masks import standardised
-lazy from lowpet.recon.em import last
 lazy from lowpet.recon.neighbours import Neighbours
-lazy from lowpet.recon.priors import Kernel, kernel_em
+lazy from lowpet.recon.kernel_em import Kernel, kernel_em
 lazy from lowpet.recon.problem import Problem
 
 
 class Kem(Regularised):
+    """Builds the image from MR-shaped basis functions.
+
+    The image is x = K a, and OSEM finds the coefficients a. Row j of K has Gaussian weights on the voxels of a 5x5x5
+    window whose MR patches are most like that of voxel j, and sums to 1.
+    """
+
     name = "kem"
     reference = "Wang and Qi 2015"
     mr = "required"
     strength = Strength("neighbours", low=3, high=125, untuned=30, whole=True, tolerance=0.2)
 
-    iterations: int = Field(14, ge=1, le=10_000)
-    subsets: int = Field(7, ge=1, le=252)
+    iterations: Iterations = 14
+    subsets: Subsets = 7
     neighbours: int | None = Field(None, ge=1, le=125)
-    """Of the 125 voxels round each, how many to use. Tuned, or found from held-out counts, if left out."""
+    """It uses this many of the window's 125 voxels. If left out it is tuned, or found from held-out counts."""
     patch_radius: int = Field(1, ge=0, le=2)
-    """Of the cube of MR voxels that is compared."""
+    """The cubes of MR voxels that are compared have this radius."""
     sigma: float = Field(1.0, gt=0)
-    """Of the weights, in standard deviations of the MR."""
+    """The weights have this width, in standard deviations of the MR."""
 
-    def solver(self, problem: Problem) -> Callable[[float], Tensor]:
+    def solver(self, problem: Problem, iterations: Sequence[int]) -> Callable[[float], list[Tensor]]:
         assert problem.mr is not None
         guide = standardised(problem.mr, problem.core)
 
-        def solve(count: float) -> Tensor:
+        def solve(count: float) -> list[Tensor]:
             rows = Neighbours.alike(guide, problem.body, round(count), 2, self.patch_radius, self.sigma, itself=True)
-            return last(kernel_em(problem.model, problem.counts, Kernel(rows), self.iterations, self.subsets))
+            iterates = kernel_em(problem.model, problem.counts, Kernel(rows), self.iterations, self.subsets)
+            return picked(iterates, iterations)
 
         return solve

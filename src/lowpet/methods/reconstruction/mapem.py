@@ -1,43 +1,68 @@
 """De Pierro's MAP-EM."""
 
-from collections.abc import Callable
-from typing import ClassVar, Literal
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 
 from pydantic import Field
 lazy from torch import Tensor
 
-from lowpet.methods._filter import Strength
+from lowpet.methods._reconstruction import picked
+from lowpet.methods._tuned import Strength
 from lowpet.methods.reconstruction._regularised import Regularised
-lazy from lowpet.recon.em import last
+lazy from lowpet.recon.map_em import map_em, smooth_start
 lazy from lowpet.recon.neighbours import Neighbours
-lazy from lowpet.recon.priors import map_em, smooth_start, symmetric
+lazy from lowpet.recon.priors import Prior, QuadraticPrior
 lazy from lowpet.recon.problem import Problem
 
 
-class MapemQuadratic(Regularised):
-    name = "mapem-quadratic"
-    reference = "De Pierro 1995"
-    mr: ClassVar[Literal["unused", "required"]] = "unused"
+class MapEm(Regularised):
+    """It maximises log-likelihood(x) - beta * R(x). A subclass supplies the `prior` R."""
+
     strength = Strength("beta", low=0.003, high=300.0, untuned=0.5, tolerance=0.25)
 
     beta: float | None = Field(None, ge=0)
-    """The prior's weight, for an image whose typical uptake is 1. Tuned, or found from held-out counts, if left out."""
+    """The prior has this weight, at a typical uptake of 1. If left out it is tuned, or found from held-out counts."""
 
-    def solver(self, problem: Problem) -> Callable[[float], Tensor]:
-        guide = problem.body if problem.mr is None or self.mr == "unused" else problem.mr
-        neighbours, unit = Neighbours.alike(guide, problem.body, getattr(self, "neighbours", 26)), Neighbours.FULL
-        if self.mr != "unused" and not getattr(self, "asymmetric", False):
-            neighbours, unit = symmetric(neighbours), 2 * unit
-        given, start = (problem.model, problem.counts, neighbours), smooth_start(problem.model, problem.counts)
-        return lambda beta: last(map_em(*given, beta / unit, self.iterations, self.subsets, start))
+    @abstractmethod
+    def prior(self, problem: Problem) -> Prior: ...
+
+    def solver(self, problem: Problem, iterations: Sequence[int]) -> Callable[[float], list[Tensor]]:
+        given, start = (problem.model, problem.counts, self.prior(problem)), smooth_start(problem.model, problem.counts)
+        return lambda beta: picked(map_em(*given, beta, self.iterations, self.subsets, start), iterations)
 
 
-class MapemBowsher(MapemQuadratic):
+class MapemQuadratic(MapEm):
+    """Smooths while it reconstructs.
+
+    It maximises log-likelihood(x) - beta / 8 * sum over j and l of (x[j] - x[l])^2, where l runs over the 26 neighbours
+    of each voxel j in the body. It starts from 14 EM updates, smoothed by 8 mm.
+    """
+
+    name = "mapem-quadratic"
+    reference = "De Pierro 1995"
+
+    def prior(self, problem: Problem) -> Prior:
+        return QuadraticPrior(Neighbours.alike(problem.body, problem.body, 26))
+
+
+class MapemBowsher(MapEm):
+    """Smooths within the tissues that the MR shows.
+
+    It maximises log-likelihood(x) - beta / 8 * sum over j and l of w[j, l] (x[j] - x[l])^2. The weight w is 1 for
+    the neighbours l whose MR values are nearest to that of voxel j and else 0, averaged with its transpose.
+    """
+
     name = "mapem-bowsher"
     reference = "De Pierro 1995; Bowsher et al. 2004"
     mr = "required"
+    recommended = True
 
     neighbours: int = Field(8, ge=1, le=26)
-    """Of a voxel's 26, the number with the most alike MR values, which it is smoothed with."""
+    """Each voxel is smoothed with this many of its 26 neighbours."""
     asymmetric: bool = False
-    """Leave the weights as each voxel chooses them. No objective is then certain to rise."""
+    """The weights stay as each voxel chooses them. No objective is then certain to rise."""
+
+    def prior(self, problem: Problem) -> Prior:
+        assert problem.mr is not None
+        prior = QuadraticPrior(Neighbours.alike(problem.mr, problem.body, self.neighbours))
+        return prior if self.asymmetric else prior.symmetric()
