@@ -20,16 +20,19 @@ _ADVERSARIAL_RATE, _JUDGED_VOXELS = 1e-4, 128
 
 
 class VolumeNetwork(Network):
+    """A 3D network, which takes the reconstructions `plain` and `psf` unless it names others."""
+
     reference = "da Costa-Luis 2021, chapter 3"
     mr = "optional"
 
     learning_rate: float = Field(1e-2, gt=0)
-    """At the peak of the schedule."""
+    """The optimiser's learning rate peaks at this value."""
     loss: Literal["nrmse", "l1"] = "nrmse"
+    """Training minimises the normalised root-mean-square error (nrmse) or the mean absolute error (l1)."""
     gradient_weight: float = Field(0.0, ge=0)
-    """The mean squared gradient times this is taken off the loss, which rewards edges. The thesis has 5e-5."""
+    """This times the output's mean squared gradient is taken off the loss, to reward edges. The thesis uses 5e-5."""
     adversary_weight: float = Field(0.0, ge=0)
-    """If not 0, a discriminator joins for the last third of the steps. The thesis has 0.01."""
+    """Above 0, an adversarial loss of this weight joins for the last third of the steps. The thesis uses 0.01."""
 
     @property
     def reconstructions(self) -> tuple[str, ...]:
@@ -51,16 +54,16 @@ class VolumeNetwork(Network):
 
 
 class FourInputs(VolumeNetwork):
-    """Takes PET, PET with resolution modelling, T1 and the second's T1-guided NLM. Without MR the last two are 0."""
+    """A 3D network on `plain`, `psf`, the MR and the MR-guided NLM of `psf`. Without an MR the last two are 0."""
 
     nlm_omega: float = Field(0.5, gt=0)
-    """Of the NLM input; see `nlm`."""
+    """The NLM input counts MR values this far apart as alike, in standard deviations of the MR in the head."""
     nlm_width: int = Field(5, ge=3, le=11)
-    """Of the NLM input, in voxels."""
+    """The NLM input averages over a box this many voxels wide; an even width is rounded up."""
     single_image_share: float = Field(0.25, ge=0, le=1)
-    """Share of training in which one reconstruction stands in for both, so that the model also serves a lone image."""
+    """In this fraction of training one reconstruction stands in for both, so that the model serves a lone image too."""
     without: str = Field("none", pattern=r"^(none|(plain|psf|mr|nlm)(\+(plain|psf|mr|nlm))*)$")
-    """Inputs that are zeroed, of plain, psf, mr and nlm, joined by +. The NLM input is made from psf and mr."""
+    """These inputs are set to zero: none, or any of plain, psf, mr and nlm joined by +. NLM still sees psf and mr."""
 
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
         blank, zeroed = 0 * pets[0], self.without.split("+")

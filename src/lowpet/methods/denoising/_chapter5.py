@@ -12,7 +12,7 @@ lazy from lowpet.runtime.device import Device
 
 
 class SliceNetwork(OneInput, Network):
-    """Takes axial slices of PET and T1. Without MR the second is 0."""
+    """A 2D network on axial slices of the PET and the MR. Without an MR the second input is 0."""
 
     reference = "da Costa-Luis 2021, chapter 5"
     mr = "optional"
@@ -23,7 +23,7 @@ class SliceNetwork(OneInput, Network):
     patch: int | None = Field(None, ge=12)
     batch: int = Field(16, ge=1)
     learning_rate: float = Field(1e-3, gt=0)
-    """At the peak of the schedule."""
+    """The optimiser's learning rate peaks at this value."""
 
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
         return [pets[0], 0 * pets[0] if mr is None else mr]

@@ -16,7 +16,14 @@ lazy from lowpet.runtime.device import Device
 
 
 class Kernel3(OneInput, Network):
-    """Linear, without a bias. Trained at the level 'noise-free', it learns to sharpen."""
+    """Shows what one 3x3 kernel can learn, as a teaching example.
+
+        out = k * pet
+
+    Here * is a 2D convolution of an axial slice. The kernel k starts as the
+    identity, and gradient descent lowers the mean squared error. Noisy inputs teach
+    it to smooth, and the level 'noise-free' to sharpen.
+    """
 
     name = "kernel-3"
     reference = "Reader's lecture on learned reconstruction"
@@ -26,7 +33,7 @@ class Kernel3(OneInput, Network):
 
     patch: int | None = Field(None, ge=12)
     learning_rate: float = Field(0.2, gt=0)
-    """Over the number of the kernel's weights."""
+    """The learning rate peaks at this value divided by the number of weights in one kernel."""
     conserve_mm: float = Field(0.0, ge=0, le=200)
 
     def build(self) -> nn.Module:
@@ -46,12 +53,26 @@ class Kernel3(OneInput, Network):
 
 
 class Kernel5(Kernel3):
+    """Shows what one 5x5 kernel can learn, as a teaching example.
+
+        out = k * pet
+
+    Here * is a 2D convolution of an axial slice. It is kernel-3 with a wider
+    kernel, which can smooth or sharpen more.
+    """
+
     name = "kernel-5"
     halo = 2
 
 
 class Kernel7(Kernel3):
-    """With a bias and a ReLU."""
+    """Shows what a 7x7 kernel and a threshold learn, as a teaching example.
+
+        out = ReLU(k * pet + bias)
+
+    Here * is a 2D convolution of an axial slice. The bias and the ReLU act as a
+    threshold, which makes this the simplest network that is not linear.
+    """
 
     name = "kernel-7"
     halo = 3
@@ -67,7 +88,13 @@ class Kernel7(Kernel3):
 
 
 class KernelPair(Kernel7):
-    """Two kernels, and then a weighted sum of their results."""
+    """Shows what two layers can learn, as a teaching example.
+
+        out = a1 ReLU(k1 * pet + b1) + a2 ReLU(k2 * pet + b2) + c
+
+    Here * is a 2D convolution of an axial slice, k1 and k2 are 5x5 kernels, and a1,
+    a2, b1, b2 and c are learned numbers.
+    """
 
     name = "kernel-pair"
     halo = 2

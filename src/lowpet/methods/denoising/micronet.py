@@ -14,14 +14,22 @@ lazy from lowpet.runtime.device import Device
 
 
 class Micronet(FourInputs):
+    """Denoises in 3D with a network small enough to learn from few scans.
+
+    By default, three convolutions of width 5, 3 and 1 have 32, 32 and 1 channels,
+    with sigmoids between them and an ELU at the end. The inputs are the
+    reconstructions plain and psf, the MR, and psf after MR-guided non-local means
+    (NLM). Without an MR the last two are zero.
+    """
+
     name = "micronet"
     reference = "da Costa-Luis and Reader 2021; da Costa-Luis 2021, chapter 3"
     halo = 3
 
     depth: int = Field(3, ge=1, le=6)
-    """Layers."""
+    """The network has this many convolutional layers."""
     width: int = Field(32, ge=1, le=256)
-    """Channels of each hidden layer."""
+    """Each hidden layer has this many channels."""
 
     def build(self) -> nn.Module:
         return micro_network(4, self.width, self.depth)
@@ -31,13 +39,19 @@ class Micronet(FourInputs):
 
 
 class WideMicronet(Micronet):
+    """Denoises in 3D with a micro-network of about twice the width.
+
+    It is micronet with 63 channels in each hidden layer in place of 32, and takes
+    the same four inputs.
+    """
+
     name = "micronet-wide"
 
     width: int = Field(63, ge=1, le=256)
 
 
 class _Bounded(VolumeNetwork):
-    """Ends in a sigmoid, so it never gives more than the highest value of its training targets."""
+    """A network that ends in a sigmoid, scaled to the highest value of its training targets, which it cannot exceed."""
 
     halo = 3
 
@@ -46,7 +60,13 @@ class _Bounded(VolumeNetwork):
 
 
 class PreliminaryMicronet(_Bounded):
-    """Takes PET with resolution modelling, and T1."""
+    """Denoises in 3D with the first and smallest micro-network.
+
+    Three convolutions of width 5, 3 and 1 have 9, 18 and 1 channels, each with a
+    sigmoid. The inputs are the reconstruction psf and the MR. The last sigmoid caps
+    the network's output at the highest value of the training targets, so hotter
+    lesions lose contrast.
+    """
 
     name = "micronet-preliminary"
 
@@ -64,7 +84,13 @@ class PreliminaryMicronet(_Bounded):
 
 
 class ProductMicronet(_Bounded):
-    """Takes both PET images, T1, and each PET image times T1."""
+    """Denoises in 3D with a micro-network that also sees PET times MR.
+
+    Three convolutions of width 5, 3 and 1 have 63, 63 and 1 channels, each with a
+    sigmoid. The inputs are the reconstructions plain and psf, the MR, and each
+    reconstruction times the MR. The last sigmoid caps the network's output at the
+    highest value of the training targets, so hotter lesions lose contrast.
+    """
 
     name = "micronet-product"
 

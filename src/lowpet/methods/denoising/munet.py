@@ -11,6 +11,13 @@ lazy from lowpet.runtime.device import Device
 
 
 class Munet(SliceNetwork):
+    """Denoises slices with a 2D micro-network.
+
+    Three convolutions of width 5, 3 and 1 have 32, 32 and 1 channels, with sigmoids
+    between them and an ELU at the end. The inputs are axial slices of the PET and
+    the MR.
+    """
+
     name = "munet"
     halo = 3
 
@@ -19,14 +26,20 @@ class Munet(SliceNetwork):
 
 
 class MunetP(Munet):
-    """Also takes PET times T1, and the PET's T1-guided NLM within each slice."""
+    """Denoises slices with a wider 2D micro-network on four inputs.
+
+    Three convolutions of width 5, 3 and 1 have 63, 63 and 1 channels, with sigmoids
+    between them and an ELU at the end. The inputs are axial slices of the PET, the
+    MR, their product, and the PET after MR-guided non-local means (NLM) within the
+    slice.
+    """
 
     name = "munet-p"
 
     nlm_omega: float = Field(0.5, gt=0)
-    """Of the NLM input; see `nlm`."""
+    """The NLM input counts MR values this far apart as alike, in standard deviations of the MR in the head."""
     nlm_width: int = Field(5, ge=3, le=11)
-    """Of the NLM input, in voxels."""
+    """The NLM input averages over a box this many voxels wide; an even width is rounded up."""
 
     def build(self) -> nn.Module:
         return micro_network(4, 63, dimensions=2)

@@ -9,6 +9,15 @@ lazy from lowpet.learn.parts import Stage, adam, constant, l1, rmsprop
 
 
 class ResUnetC(SliceNetwork):
+    """Denoises slices with a residual U-net.
+
+        out = pet + U(pet, mr)
+
+    U works on axial slices at four sizes, with 16, 32, 64 and 128 channels and max
+    pooling between them. Each stage is two 3x3 convolutions with batch
+    normalisation and ReLU. Adam minimises the mean absolute error.
+    """
+
     name = "resunet-c"
     reference = "Chen et al. 2019; da Costa-Luis 2021, chapter 5"
 
@@ -22,6 +31,16 @@ class ResUnetC(SliceNetwork):
 
 
 class ResUnetX(SliceNetwork):
+    """Denoises slices with a wide U-net whose stages are residual too.
+
+        out = pet + U(pet, mr)
+
+    U works on axial slices at four sizes, with 32, 64, 128 and 256 channels and
+    average pooling between them. Each stage adds the outputs of its two 3x3
+    convolutions, which have batch normalisation and leaky ReLU. RMSprop minimises
+    the mean absolute error.
+    """
+
     name = "resunet-x"
     reference = "Xu et al. 2020; da Costa-Luis 2021, chapter 5"
 

@@ -10,6 +10,15 @@ lazy from lowpet.runtime.device import Device
 
 
 class RichardsonLucy(Filter):
+    """Sharpens an image by deconvolving a Gaussian blur.
+
+        x <- x G(image / G(x)) / G(1)
+
+    G is a 3D convolution with a Gaussian of FWHM fwhm_mm, and x starts uniform. The
+    first iteration smooths; later ones sharpen, and amplify noise too. The result
+    is never negative.
+    """
+
     name = "richardson-lucy"
     reference = "Richardson 1972; Lucy 1974"
     mr = "unused"
@@ -17,9 +26,9 @@ class RichardsonLucy(Filter):
     strength = Strength("iterations", low=1, high=100, untuned=10, whole=True)
 
     iterations: int | None = Field(None, ge=1, le=10_000)
-    """The first smooths, and later ones sharpen. Tuned if left out."""
+    """The update runs this many times. Unless it is given, a study tunes it; elsewhere it is 10."""
     fwhm_mm: float = Field(4.5, gt=0, le=30)
-    """Of the Gaussian blur to undo."""
+    """The Gaussian blur to undo has this FWHM, in mm."""
 
     def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
         assert self.iterations is not None

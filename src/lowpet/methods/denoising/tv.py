@@ -11,6 +11,15 @@ lazy from lowpet.runtime.device import Device
 
 
 class TotalVariation(Filter):
+    """Removes noise but keeps sharp edges, by penalising total variation.
+
+        out = argmin_u sum (u - image)^2 / 2 + weight_mm s sum |grad u|
+
+    The gradient is per mm, and s is the image's standard deviation in the head, so
+    the weight holds for any unit of activity. A large weight gives flat patches and
+    lowers the contrast of small lesions.
+    """
+
     name = "tv"
     reference = "Rudin et al. 1992; Beck and Teboulle 2009"
     mr = "unused"
@@ -18,7 +27,7 @@ class TotalVariation(Filter):
     strength = Strength("weight_mm", low=0.02, high=10.0, untuned=0.4)
 
     weight_mm: float | None = Field(None, ge=1e-4, le=100)
-    """Of the gradient's length, as a multiple of the image's standard deviation in the head. Tuned if left out."""
+    """Total variation has this weight, in mm. Unless it is given, a study tunes it; elsewhere it is 0.4."""
 
     def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
         pet = inputs.pets[0]

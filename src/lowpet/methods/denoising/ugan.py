@@ -14,6 +14,18 @@ lazy from lowpet.runtime.device import Device
 
 
 class ResUganTv(SliceNetwork):
+    """Denoises slices with an adversarial U-net that rewards edges.
+
+        y = p + U(p, mr)
+        loss = mean (y - t)^2 - 5e-5 mean |grad y|^2
+               + 0.075 mean (|grad y| - |grad t|)^2
+
+    Here p is an axial PET slice smoothed by a Gaussian of sigma 1.5 pixels, and t
+    is the target. U halves the size four times and restores it, with 128 channels.
+    For the second half of training, a discriminator of 16x16 patches adds a loss of
+    weight 0.1. Despite the name, no term penalises total variation.
+    """
+
     name = "resugan-tv"
     reference = "Kaplan and Zhu 2018; da Costa-Luis 2021, chapter 5"
 
@@ -35,11 +47,22 @@ class ResUganTv(SliceNetwork):
 
 
 class LaUganAc(SliceNetwork):
+    """Denoises slices with two adversarial U-nets, one after the other.
+
+        first = U1(F1(pet, mr))
+        out = U2(F2(pet, mr, first))
+
+    Each F sums its inputs with weights of their own in each 8x8 tile of a 128x128
+    axial slice (locality-adaptive fusion). Each U halves the size six times and
+    restores it, with up to 512 channels. The two are trained in turn
+    (auto-context), on the mean absolute error plus 1/200 of an adversarial loss.
+    """
+
     name = "la-ugan-ac"
     reference = "Wang et al. 2019; da Costa-Luis 2021, chapter 5"
 
     patch: None = None
-    """Its weights belong to places in the slice, so it learns from whole ones."""
+    """This must be null: the fusion weights belong to places in the slice, so training takes whole slices."""
 
     def build(self) -> nn.Module:
         return AutoContext()
