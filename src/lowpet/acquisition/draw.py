@@ -16,7 +16,7 @@ _ONE = 1 << 53  # random numbers are integers below this
 
 @njit(cache=True, inline="always")
 def _uniform(key: np.uint64, position: int) -> np.int64:
-    """SplitMix64 of the event's position, so that the draw does not depend on how the file is read."""
+    """Hash an event's position by SplitMix64 (Steele et al. 2014), so that no draw depends on how a file is read."""
     z = key + np.uint64(position + 1) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -25,7 +25,7 @@ def _uniform(key: np.uint64, position: int) -> np.int64:
 
 @njit(cache=True, nogil=True)
 def _drawn(words: np.ndarray, first: int, keys: np.ndarray, pool: np.ndarray, cdf: np.ndarray) -> np.ndarray:
-    """Each step has a loop of its own, so that none but the last needs a branch."""
+    """Repeat each word as often as it is drawn. Each step has a loop of its own, so only the last needs a branch."""
     expected = int(len(words) * ((_ONE - cdf).sum() / _ONE + 0.02))
     out, total = np.empty(expected + 2 * _BLOCK * len(cdf), np.uint32), 0
     chances, kept = np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.uint32)
@@ -51,11 +51,13 @@ def _drawn(words: np.ndarray, first: int, keys: np.ndarray, pool: np.ndarray, cd
 
 @dataclass(frozen=True)
 class Draw:
-    """On average `fraction` of a scan's events, prompts and delayeds alike. Tags are all kept.
+    """A random sample that holds, on average, `fraction` of a scan's prompts and delayeds, and all of its tags.
 
-    With `replace` it is a bootstrap, in which each event comes a Poisson number of times; without, a thinning.
-    Every event has a random place in [0, 1), fixed by `pool_seed`, and only those inside `pool` can be drawn:
-    draws from pools that do not overlap share no event.
+    Every event has a random place in [0, 1), fixed by `pool_seed`, and only those inside `pool` can be drawn, so draws
+    from pools that do not overlap share no event. With p = fraction / (the pool's length), each comes
+
+        Bernoulli(p) times    without `replace`: thinning, which keeps the counts Poisson
+        Poisson(p) times      with `replace`: a bootstrap (after Markiewicz et al. 2016)
     """
 
     fraction: float
@@ -85,5 +87,5 @@ class Draw:
         return keys, *(np.ceil(each * _ONE).astype(np.int64) for each in shares)
 
     def __call__(self, words: np.ndarray, first: int) -> np.ndarray:
-        """The sample of a chunk whose first word is at position `first` in the file."""
+        """Sample a chunk of uint32 words, keeping their order. Its first word is at position `first` in the file."""
         return _drawn(words, first, *self._tables)

@@ -13,7 +13,10 @@ from lowpet.scanner.rays import Window
 
 
 def slice_projector(projector: Projector, count: int) -> Projector:
-    """For an odd number of separate slices, along the same rays. Images are (x, y, slice)."""
+    """Make a projector for `count` separate slices along the same rays. `count` must be odd.
+
+    It maps images (x, y, count) to sinograms (views, width, count).
+    """
     scanner = replace(projector.scanner, rings=(count + 1) // 2, span=1, max_ring_difference=0)
     window = Window(scanner, projector.window.first_bin, projector.window.width)
     grid = replace(projector.grid, shape=(*projector.grid.shape[:2], count))
@@ -21,7 +24,15 @@ def slice_projector(projector: Projector, count: int) -> Projector:
 
 
 def rebinned_scan(model: AcquisitionModel, counts: Tensor, segments: int) -> tuple[AcquisitionModel, Tensor]:
-    """Single-slice rebinning of the segments up to this number. The sums are still Poisson counts."""
+    """Single-slice rebinning (Daube-Witherspoon and Muehllehner 1987) of the segments from -`segments` to `segments`.
+
+    Each plane is added to the slice in which it crosses the axis. With t as the axial slope of its lines,
+
+        counts = sum counts,    background = sum background,    factors = sum factors * sqrt(1 + t^2)
+
+    The sums are still Poisson counts. Returns the 2D model, whose PSF acts within slices only, and its counts (views,
+    width, slices).
+    """
     if not isinstance(projector := model.projector, Projector):
         raise InputError("2D methods need the mMR's sinograms, and this scan is a list of events")
     scanner = projector.scanner
@@ -36,7 +47,7 @@ def rebinned_scan(model: AcquisitionModel, counts: Tensor, segments: int) -> tup
 
 
 def some_slices(model: AcquisitionModel, chosen: Tensor) -> AcquisitionModel:
-    """Of a rebinned model; an odd number of them."""
+    """Keep the `chosen` slices of a rebinned model. There must be an odd number of them."""
     factors, background = (torch.index_select(part, 2, chosen) for part in (model.factors, model.background))
     assert isinstance(model.projector, Projector)
     return AcquisitionModel(slice_projector(model.projector, len(chosen)), factors, background, model.psf_mm)

@@ -8,7 +8,11 @@ from lowpet.acquisition.data import Acquisition
 
 
 def split_counts(counts: np.ndarray, share: float, seed: int | list[int]) -> np.ndarray:
-    """Each count is kept with this chance. In a list of events, each row is one count whatever its weight."""
+    """Thin counts of any shape: kept ~ Binomial(counts, share).
+
+    If the counts are Poisson with mean m, then kept and counts - kept are independent and Poisson, with means share * m
+    and (1 - share) * m. In a list of events, (events, 1, 1), each row is kept or dropped whole, whatever its weight.
+    """
     rng, kept = np.random.default_rng(seed), np.zeros_like(counts)
     if counts.shape[-2:] == (1, 1):
         return np.asarray(counts * (rng.random(counts.shape) < share))
@@ -18,7 +22,7 @@ def split_counts(counts: np.ndarray, share: float, seed: int | list[int]) -> np.
 
 
 def halves(scan: Acquisition, seed: int) -> list[Acquisition]:
-    """Two scans of half the length, with the whole one's estimates of randoms and scatter."""
+    """Split a scan into two of half the length. Each gets half of the whole scan's estimated randoms and scatter."""
     first, facts = split_counts(scan.counts, 0.5, seed), scan.facts | {"Prompts": [scan.facts["Prompts"][0] / 2]}
     half = replace(scan, scale=scan.scale / 2, singles=scan.singles * np.float32(0.5**0.5), facts=facts)
     return [replace(half, counts=counts) for counts in (first, scan.counts - first)]

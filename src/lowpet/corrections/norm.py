@@ -1,4 +1,4 @@
-"""Detection efficiency of each bin, from its components."""
+"""Component-based normalisation: the detection efficiency of each sinogram bin."""
 
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,15 @@ BUCKET_RINGS, BUCKET_CRYSTALS = 8, 18  # the mMR counts singles in buckets of th
 
 @dataclass(frozen=True, eq=False)
 class Norm:
-    """One ring pair has efficiency e[r1, c1] * e[r2, c2] * geometric * interference / axial. A bin sums its pairs."""
+    """The components of a Siemens norm file, which are combined as STIR combines them.
+
+    The pair of crystals (r1, c1) and (r2, c2), in view v, radial bin b and plane p, has the efficiency
+
+        crystal[r1, c1] * crystal[r2, c2] * geometric[r1 + r2, b] * interference[b, v % block] / axial[p]
+
+    A bin's efficiency is the sum over its ring pairs. It multiplies line integrals, so it is the reciprocal of a
+    normalisation correction factor.
+    """
 
     crystal: np.ndarray  # (rings, crystals), 0 at gaps
     geometric: np.ndarray  # (slices, radial bins)
@@ -26,7 +34,7 @@ class Norm:
 
     @classmethod
     def ideal(cls, scanner: Scanner) -> Norm:
-        """Identical crystals, with gaps: what geometry alone gives. It has no calibration."""
+        """Make the norm of geometry alone: identical crystals and their gaps, with no dead time or calibration."""
         return cls(
             crystal=np.tile(scanner.is_crystal.astype(np.float32), (scanner.rings, 1)),
             geometric=np.ones((scanner.slices, scanner.radial_bins), np.float32),
@@ -38,7 +46,13 @@ class Norm:
         )
 
     def with_dead_time(self, bucket_rates_per_s: np.ndarray) -> Norm:
-        """The norm at these singles rates, one for each bucket."""
+        """Multiply each crystal's efficiency by its live fraction, as NiftyPET does (Markiewicz et al. 2018).
+
+            live = exp(u p / (1 + u q)) / (1 + u q)
+
+        Here p is the ring's `paralysing_s`, q its `non_paralysing_s`, and u half the singles rate of the crystal's
+        bucket. There is one rate for each bucket, in the order (axial, transaxial).
+        """
         rings, crystals = self.crystal.shape
         rates = bucket_rates_per_s.reshape(rings // BUCKET_RINGS, crystals // BUCKET_CRYSTALS)
         u = (
@@ -49,7 +63,7 @@ class Norm:
         return replace(self, crystal=self.crystal * np.exp(u * self.paralysing_s[:, None] / busy) / busy)
 
     def sinogram(self, window: Window) -> np.ndarray:
-        """Efficiencies that multiply each bin's line integral."""
+        """(views, width, planes): the efficiencies that multiply the line integrals of the window's bins."""
         scanner = window.scanner
         out = pair_sums(self.crystal, window)
         by_bin = self.geometric[scanner.plane_slice].T / self.axial
@@ -64,9 +78,11 @@ class Norm:
         return np.asarray(slab_pair_sums(self.crystal, scanner, 1 / self.axial) * by_ray[..., None])
 
     def randoms_slab_sums(self, singles: np.ndarray, scanner: Scanner) -> np.ndarray:
+        """(views, radial bins, slabs): the expected randoms of each slab, from the factors of `fit_singles`."""
         return slab_pair_sums(singles, scanner)
 
     def fit_singles(self, fan_sums: np.ndarray, scanner: Scanner) -> np.ndarray:
+        """(rings, crystals): the randoms' factors, fitted over the pairs that have a sinogram bin."""
         rings, crystals = np.zeros((scanner.rings,) * 2), np.zeros((scanner.crystals,) * 2)
         rings[*scanner.ring_pairs] = crystals[*scanner.bin_crystals] = crystals[*scanner.bin_crystals[::-1]] = 1
         return fit_singles(fan_sums, lambda x: rings @ x @ crystals)

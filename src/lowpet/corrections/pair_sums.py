@@ -33,7 +33,12 @@ def _pair_sums(
 
 
 def pair_sums(per_crystal: np.ndarray, window: Window) -> np.ndarray:
-    """For each bin, the sum over its ring pairs of per_crystal[r1, c1] * per_crystal[r2, c2]."""
+    """Make a sinogram (views, width, planes) from one value for each crystal, (rings, crystals).
+
+        out[v, b, p] = sum per_crystal[r1, c1] * per_crystal[r2, c2]
+
+    The sum runs over the ring pairs (r1, r2) of plane p, and c1 and c2 are the crystal positions of the ray (v, b).
+    """
     scanner = window.scanner
     third = scanner.rings + WIDTH
     padded = np.zeros((scanner.crystals, 3 * third), np.float32)
@@ -46,7 +51,10 @@ def pair_sums(per_crystal: np.ndarray, window: Window) -> np.ndarray:
 
 
 def slab_pair_sums(per_crystal: np.ndarray, scanner: Scanner, plane_weights: np.ndarray | None = None) -> np.ndarray:
-    """(views, radial bins, slabs): `pair_sums` of the whole sinogram, summed over the planes of each slab."""
+    """(views, radial bins, slabs): `pair_sums` of the whole sinogram, summed over the planes of each axial slab.
+
+    `plane_weights`, of shape (planes,), multiplies each plane first. The sinogram itself is never formed.
+    """
     plane = scanner.ring_pair_plane
     weights = np.zeros((SLABS, scanner.rings, scanner.rings))
     weights[scanner.plane_slab[plane], *scanner.ring_pairs] = 1 if plane_weights is None else plane_weights[plane]

@@ -8,10 +8,15 @@ _ROUNDS = 30
 
 
 def fit_singles(fan_sums: np.ndarray, partners: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """The maximum-likelihood x, from the delayeds that touched each crystal.
+    """Fit x to the delayeds by Poisson maximum likelihood (after Hogg et al. 2001).
 
-    `partners` sums values over the crystals that each is in coincidence with. The products are then in measured
-    counts, and sum to the delayeds over all pairs.
+    `fan_sums` F counts the delayeds that touched each crystal, and `partners` P sums an array of that shape over the
+    crystals that each is in coincidence with. The solution has x * P(x) = F, which 30 rounds approach:
+
+        x <- sqrt(x * F / P(x))
+
+    The result has the shape of F, and is 0 where F is. It is not a singles rate: x[i] * x[j] is in measured counts,
+    needs no norm, and sums over all pairs to the number of delayeds.
     """
     x = (fan_sums > 0).astype(float)
     for _ in range(_ROUNDS):

@@ -1,4 +1,4 @@
-"""MR-guided non-local means, as the thesis has it: single guide voxels are compared, not patches."""
+"""MR-guided non-local means (Buades et al. 2005), in the form of da Costa-Luis 2021, chapter 3."""
 
 import numpy as np
 from numba import njit, prange
@@ -24,7 +24,7 @@ def _exp_of_minus(x: np.float32) -> np.float32:
 
 @njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 def _filter_slab(image: np.ndarray, guide: np.ndarray, inside: np.ndarray, x: int, radius: np.ndarray) -> np.ndarray:
-    """One x of arrays that are padded in y and z, so that every neighbour is a fixed distance away in memory."""
+    """Filter the plane at one x. The arrays are padded in y and z, so each neighbour is a fixed offset in memory."""
     ny, nz = image.shape[1:]
     start, size = radius[1] * nz + radius[2], (ny - 2 * radius[1]) * nz - 2 * radius[2]
     total, weights = np.zeros(ny * nz, np.float32), np.full(ny * nz, np.float32(1e-30))
@@ -56,9 +56,13 @@ def _filter(image: np.ndarray, guide: np.ndarray, inside: np.ndarray, radius: np
 def guided_means(
     image: np.ndarray, guide: np.ndarray, omega: float, width: int | np.ndarray, device: Device = CPU
 ) -> np.ndarray:
-    """out[j] = sum(w * image) / sum(w) over a box of odd `width` around j, cut at the edges.
+    """Average each voxel's neighbours, weighted by how alike the guide is there.
 
-    w[i] = exp(-(guide[i] - guide[j])^2 / (2 omega^2)), so `omega` is in the guide's units.
+        out[j] = sum_i w[i, j] image[i] / sum_i w[i, j]
+        w[i, j] = exp(-(guide[i] - guide[j])^2 / (2 omega^2))
+
+    The sums run over a box around j, cut at the image's edges. Its odd `width` is in voxels, for all axes or for each.
+    Single voxels are compared, not patches, so `omega` is in the guide's unit. All arrays are (x, y, z).
     """
     if image.shape != guide.shape:
         raise ValueError(f"the image has shape {image.shape} but its guide {guide.shape}")

@@ -23,7 +23,7 @@ def _neighbours(position: float, size: int) -> tuple[np.uint32, np.uint32, np.fl
 
 @njit(cache=True, fastmath=True, inline="always")
 def trilinear(image: np.ndarray, x: float, y: float, z: float) -> np.float32:
-    """The value at a position in voxel indices; beyond the outermost voxel centres, the nearest edge's."""
+    """Interpolate at a position in voxel indices. Beyond the outermost voxel centres, the edge's value holds."""
     x0, x1, fx = _neighbours(x, image.shape[0])
     y0, y1, fy = _neighbours(y, image.shape[1])
     z0, z1, fz = _neighbours(z, image.shape[2])
@@ -55,9 +55,13 @@ def _average(image: np.ndarray, m: np.ndarray, offsets: np.ndarray, linear: bool
 
 
 def resample(source: Image, shape: tuple[int, ...], affine: np.ndarray, *, boxes: bool = False) -> Image:
-    """The mean of a 3D `source` over each voxel of another grid in the same world; zero outside the source.
+    """Average a 3D `source` over each voxel of another grid in the same world. Outside the source it counts as zero.
 
-    The source is interpolated linearly or, with `boxes`, taken as uniform within each of its voxels.
+        out[v] = mean_n source(inverse(source.affine) @ affine @ (v + d[n]))
+
+    The points d[n] fill a voxel evenly: about one for each source voxel along each axis, and at most 32. The source is
+    interpolated trilinearly or, with `boxes`, taken as uniform within each of its voxels and sampled more finely.
+    Concentrations keep their unit.
     """
     if source.shape == tuple(shape) and np.allclose(source.affine, affine, atol=1e-3):
         return Image(np.require(source.data, np.float32, ["C", "W"]), affine, source.facts)
@@ -73,11 +77,12 @@ def resample(source: Image, shape: tuple[int, ...], affine: np.ndarray, *, boxes
 
 
 def resample_like(source: Image, target: Image) -> Image:
+    """Resample `source` to the grid of `target`."""
     return resample(source, target.shape, target.affine)
 
 
 def rescale(source: Image, voxel_mm: float | np.ndarray) -> Image:
-    """The same box with voxels of about this size, a whole number of them along each axis."""
+    """Resample to voxels of about this size, of which a whole number fill the same box along each axis."""
     shape = np.maximum(np.round(source.voxel_mm / voxel_mm * source.shape), 1).astype(int)
     zoom = np.diag([*(np.divide(source.shape, shape)), 1])
     zoom[:3, 3] = (np.diag(zoom)[:3] - 1) / 2

@@ -1,4 +1,4 @@
-"""Richardson-Lucy deconvolution, for arrays and for tensors that need gradients."""
+"""Richardson-Lucy deconvolution (Richardson 1972; Lucy 1974), for arrays and for tensors that need gradients."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,9 +13,12 @@ _FLOOR = 1e-6  # in units in which the image is of order 1
 
 
 def richardson_lucy(blurred: Any, blur: Callable[[Any], Any], iterations: int) -> Any:
-    """x <- x * G(m / G(x)) / G(1), from x = 1. `blur` is G, and must be its own transpose.
+    """Deconvolve the image m, which is `blurred`, by repeating this update from x = 1:
 
-    G(1) is 1 except at the edges. Values of m at or below zero count as just above it.
+        x <- x * G(m / G(x)) / G(1)
+
+    G is `blur`, which must be linear, keep the shape and be its own transpose. G(1) is 1 except near the edges. The
+    values of m should be of order 1, since those below 1e-6 are raised to it.
     """
     blurred = blurred.clip(min=_FLOOR)
     image = 0 * blurred + 1
@@ -27,7 +30,7 @@ def richardson_lucy(blurred: Any, blur: Callable[[Any], Any], iterations: int) -
 
 
 def deconvolved(image: np.ndarray, fwhm_mm: float, voxel_mm: ArrayLike, iterations: int) -> np.ndarray:
-    """An image in any units, with a Gaussian blur partly undone."""
+    """Apply `richardson_lucy` with a Gaussian blur to an (x, y, z) image in any unit. The result has that unit."""
     level = np.float32(bulk_level(image) or 1.0)
     out = richardson_lucy(image / level, lambda each: gaussian.blur(each, fwhm_mm, voxel_mm), iterations)
     return np.where(out > 10 * _FLOOR, out * level, np.float32(0))

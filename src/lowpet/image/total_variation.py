@@ -48,9 +48,12 @@ def _dual(out: np.ndarray, ahead: np.ndarray, field: np.ndarray, steps: np.ndarr
 
 
 def total_variation(image: np.ndarray, weight: float, voxel_mm: ArrayLike, iterations: int = 60) -> np.ndarray:
-    """The u that minimises sum (u - image)^2 / 2 + weight * sum |grad u|, with the gradient per mm.
+    """Denoise an (x, y, z) image, keeping its edges and its sum.
 
-    The sum of the image is kept. The steps are Beck and Teboulle's (2009).
+        out = argmin_u sum (u - image)^2 / 2 + weight * sum |grad u|
+
+    The gradient is a forward difference per mm and |.| is its length, so `weight` is in the image's unit times mm. The
+    minimum is approached by `iterations` steps of fast gradient projection on the dual (Beck and Teboulle 2009).
     """
     image = np.ascontiguousarray(image, np.float32)
     per_mm = 1 / np.broadcast_to(np.asarray(voxel_mm, np.float32), 3)

@@ -17,10 +17,16 @@ from lowpet.scanner.grid import Grid
 
 
 class LineProjector:
-    """Images are (..., x, y, z) along the scanner's axes, and data are (..., *sinogram_shape).
+    """The geometric part A of the system matrix, and its transpose, by Joseph's method (Joseph 1982).
 
-    Results are float32, of the kind given and in the same place, whichever `device` does the work. Only the columns
-    of voxels in `support` take part.
+        (A x)[i] = step_mm[i] * sum_k x(point k of line i)
+
+    The points are where the line crosses the planes of voxel centres along its main axis. There x is interpolated
+    bilinearly, and step_mm is the distance between two points.
+
+    Images are (..., x, y, z) along the scanner's axes, and data are (..., *sinogram_shape). Results are float32 arrays
+    or tensors, like the input and on its device, whichever `device` does the work. Only the columns of voxels in the
+    (x, y) mask `support` take part.
     """
 
     def __init__(self, grid: Grid, support: np.ndarray, table: Table, device: Device) -> None:

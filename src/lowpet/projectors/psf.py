@@ -21,7 +21,11 @@ def _taps_on(tensors: str, fwhm_mm: Width, voxel_mm: tuple[float, ...]) -> list[
 
 
 def spread(image: Tensor, fwhm_mm: Width, voxel_mm: tuple[float, ...], device: Device) -> Tensor:
-    """Blur (..., x, y, z). It is its own transpose."""
+    """Convolve images (..., x, y, z) with the point spread function, exp(-r^2 / (2 sigma^2)) scaled to sum to 1.
+
+    Along each axis sigma = fwhm_mm / 2.355, and the kernel is cut at 4 sigma. The image counts as zero beyond its
+    edges, so the operation is its own transpose. It is differentiable.
+    """
     if fwhm_mm == 0:
         return image
     if image.requires_grad:

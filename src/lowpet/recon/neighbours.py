@@ -26,6 +26,7 @@ def _choose(
     per_square: float,
     out: np.ndarray,
 ) -> None:
+    """Write the weights of one block of voxels to `out`, (neighbours, WIDTH), as `Neighbours.alike` defines them."""
     taps, far = len(offsets), np.float32(1e30)
     distances, minus = np.empty(taps * WIDTH, np.float32), splat(-1)
     table, heights = distances.reshape(taps, WIDTH), (start + np.arange(WIDTH)) % depth
@@ -113,11 +114,13 @@ def _cube(radius: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Neighbours:
+    """A sparse matrix w[j, l] of weights between voxel j and its neighbours l, for priors and for kernel EM."""
+
     FULL = 127  # the byte for a weight of 1
 
     mask: np.ndarray  # the voxels that have neighbours, and that are neighbours
-    starts: np.ndarray  # of the blocks, in the flat image
-    offsets: np.ndarray  # of the neighbours
+    starts: np.ndarray  # (blocks,): where each block starts in the flat image
+    offsets: np.ndarray  # (neighbours,): the step from a voxel to each neighbour in the flat image
     weights: np.ndarray  # (blocks, neighbours, WIDTH) uint8
 
     @classmethod
@@ -131,9 +134,16 @@ class Neighbours:
         sigma: float = np.inf,
         itself: bool = False,
     ) -> Neighbours:
-        """In a cube round each voxel, the `count` whose patches of the guide are nearest to its own.
+        """Choose for each voxel the `count` neighbours at which the guide is most like its own.
 
-        Their weights are Gaussian in the patches' RMS difference.
+            w[j, l] = FULL * exp(-d[j, l]^2 / (2 sigma^2))
+
+        Here d is the RMS difference between the guide's patches around j and l, and w is stored as a whole number. The
+        defaults give the equal weights of Bowsher et al. 2004; patches and a finite `sigma` give the kernel of Wang and
+        Qi 2015. In general w is not symmetric.
+
+        `guide` and `mask` are (x, y, z). Neighbours lie in the mask, in a cube of `radius` voxels (at most 2), which
+        includes its centre if `itself` is set.
         """
         _, rows, depth = guide.shape
         steps, strides = _cube(radius)[1 - itself :], np.array([rows * depth, depth, 1])
@@ -149,21 +159,23 @@ class Neighbours:
         return cls(inner, starts, offsets, weights)
 
     def transposed(self) -> Neighbours:
+        """Return the matrix w[l, j]."""
         opposite = (self.offsets[:, None] == -self.offsets).argmax(axis=1)
         if len(self.starts) == 0:
             return self
         return replace(self, weights=_transposed(self.weights, self.starts, self.offsets, opposite))
 
     def sums(self, image: np.ndarray) -> np.ndarray:
-        """Of each voxel's neighbours, times their weights' bytes."""
+        """Return out[j] = sum_l w[j, l] image[l], as (x, y, z). The weights are the bytes, not divided by FULL."""
         out = np.zeros(image.shape, np.float32)
         self.sums_into(image, out)
         return out
 
     def sums_into(self, image: np.ndarray, out: np.ndarray) -> None:
-        """Only the blocks are written."""
+        """Write `sums` into `out`. Voxels outside the blocks are left as they are."""
         _sums(np.ascontiguousarray(image).ravel(), self.starts, self.offsets, self.weights.ravel(), out.ravel())
 
     @cached_property
     def totals(self) -> np.ndarray:
+        """(x, y, z): the sum of each voxel's weights, in bytes."""
         return self.sums(np.ones(self.mask.shape, np.float32))

@@ -29,6 +29,7 @@ class Parallel:
 
     @classmethod
     def through(cls, window: Window, grid: Grid) -> Parallel:
+        """Keep the scanner's step in angle, and take its widest radial bin as the step in offset."""
         return cls(grid, 2 * window.scanner.views, float(np.diff(window.scanner.bin_offset_mm).max()))
 
     @property
@@ -42,9 +43,10 @@ class Parallel:
 
 
 def _interpolation(window: Window, usable: np.ndarray, lines: Parallel) -> tuple[Tensor, Tensor]:
-    """Three rays and their weights for each line. It bridges the gaps and corrects the arc in one step.
+    """Find three rays and their barycentric weights for each parallel line, in a Delaunay mesh of the usable rays.
 
-    Rays are numbered as (2, views, width): as the scanner has them, and then reversed.
+    That fills the gaps and corrects the arc in one step. Both results are (angles * offsets, 3). Rays are numbered as
+    (2, views, width): as the scanner has them, and then reversed.
     """
     start_mm, end_mm = window.scanner.ring_xy_mm(window.crystals) - lines.grid.centre_mm
     along = np.stack([end_mm - start_mm, start_mm - end_mm])
@@ -67,14 +69,20 @@ def _interpolation(window: Window, usable: np.ndarray, lines: Parallel) -> tuple
 
 
 def corrected(model: AcquisitionModel, counts: Tensor) -> tuple[Tensor, np.ndarray]:
-    """Line integrals, from the counts and all that the model holds but its PSF; and the rays that have them."""
+    """Return the line integrals (counts - background) / factors, as (views, width, planes), and the usable rays.
+
+    The second is a (views, width) mask of the rays whose factors are positive in every plane. The PSF is not undone.
+    """
     factors = model.factors.cpu()
     integrals = (counts.cpu() - model.background.cpu()).div_(factors).nan_to_num_(0.0, 0.0, 0.0)
     return integrals, (factors.amin(dim=2) > 0).numpy()
 
 
 def parallel_slices(model: AcquisitionModel, counts: Tensor) -> tuple[Tensor, float]:
-    """(angles, offsets, slices) over half a turn, from a scan that is in slices already; and the offsets' spacing."""
+    """Correct a scan that is in slices already, and interpolate it to parallel lines.
+
+    Returns the sinogram (angles, offsets, slices) of half a turn, and the step between its offsets in mm.
+    """
     projector = model.projector
     assert isinstance(projector, Projector)
     lines, (integrals, usable) = Parallel.through(projector.window, projector.grid), corrected(model, counts)
@@ -84,9 +92,16 @@ def parallel_slices(model: AcquisitionModel, counts: Tensor) -> tuple[Tensor, fl
 
 
 def rebinned(integrals: Tensor, usable: np.ndarray, window: Window, lines: Parallel) -> Tensor:
-    """Fourier rebinning (Defrise et al. 1997) of line integrals (views, width, planes) to (angles, offsets, slices).
+    """Fourier rebinning (FORE; Defrise et al. 1997) of line integrals (views, width, planes) to direct slices.
 
-    Only the rays marked `usable` are read. The result covers the first half turn.
+    Let P be the 2D Fourier transform of one plane over a full turn, with k in cycles per turn and w in radians per mm.
+    A plane at height z whose lines have the axial slope t gives
+
+        P_direct(k, w, z - t k / w) = P(k, w, z, t) / sqrt(1 + t^2)
+
+    Planes are averaged by their numbers of ring pairs. At the lowest frequencies, and where |k / w| exceeds the grid's
+    radius, only segment 0 counts. Only the rays marked in `usable` (views, width) are read. The result is (angles,
+    offsets, slices), over the first half turn.
     """
     scanner, (rays, weights) = window.scanner, _interpolation(window, usable, lines)
     offsets, slices = len(lines.offsets_mm), scanner.slices
@@ -121,7 +136,10 @@ def rebinned(integrals: Tensor, usable: np.ndarray, window: Window, lines: Paral
 
 
 def _shifted(values: Tensor, by: Tensor, size: int, edge: bool = False) -> tuple[Tensor, Tensor]:
-    """out[..., z] = values[..., z - by], linearly, and where that exists. Beyond it is zero, or the `edge` value."""
+    """Interpolate out[..., z] = values[..., z - by] linearly, and mark where z - by is in range.
+
+    Out of range the result is zero or, with `edge`, the nearest value.
+    """
     source = torch.arange(size) - by[..., None]
     last = values.shape[-1] - 1
     low, part = source.floor(), source - source.floor()

@@ -12,7 +12,13 @@ Places = tuple[np.ndarray, np.ndarray, np.ndarray]  # Outline.tables
 
 
 class Pairs(NamedTuple):
-    """Crystals i > j have the efficiency crystal[i] * crystal[j] * their entry in their two modules' table."""
+    """The detection efficiency of every pair of crystals. For i > j, in the modules a and b, it is
+
+        crystal[i] * crystal[j] * table[a, b][i - first[a], j - first[b]]
+
+    Where `start` is GEOMETRIC, cos^4 of the line's angle to the transaxial plane replaces the table. Where it is NEVER,
+    the efficiency is 0.
+    """
 
     crystals_mm: np.ndarray  # (crystals, 3) float32
     crystal: np.ndarray  # float32
@@ -30,12 +36,13 @@ def _geometric(mm: np.ndarray, i: int, j: int) -> np.float32:
 
 @njit(cache=True, inline="always")
 def _bin(cell: np.ndarray, rays: np.ndarray, height: np.ndarray, i: int, j: int) -> int:
-    """In the flat overview; negative outside the field of view."""
+    """Return a pair's index in the flattened overview, which is negative outside the field of view."""
     return rays[cell[i], cell[j]] * SLABS + min(np.int32(height[i] + height[j]), SLABS - 1)
 
 
 @njit(cache=True, fastmath=True, parallel=True)
 def efficiencies(pairs: Pairs, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """(events,): the efficiency that `Pairs` defines, for crystals given in either order."""
     mm, crystal, module, first, starts, values = pairs
     out = np.empty(len(firsts), np.float32)
     for n in prange(len(out)):
@@ -52,6 +59,7 @@ def efficiencies(pairs: Pairs, firsts: np.ndarray, seconds: np.ndarray) -> np.nd
 
 @njit(cache=True, nogil=True)
 def overview_bins(places: Places, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """(events,): each pair's index in the flattened (views, radial bins, slabs), or a negative one outside it."""
     cell, rays, height = places
     out = np.empty(len(firsts), np.int32)
     for n in range(len(out)):
@@ -63,9 +71,10 @@ def overview_bins(places: Places, firsts: np.ndarray, seconds: np.ndarray) -> np
 def listed(
     pairs: Pairs, places: Places, wanted: np.ndarray, begin: int, stride: int, most: int
 ) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
-    """One in `stride` of the pairs that can count on the `wanted` rays, from first crystal `begin` on.
+    """List one in `stride` of the pairs that can count on the `wanted` rays, from first crystal `begin` on.
 
-    Returns the crystal to go on from, once there are `most`, and their first and second crystals and overview bins.
+    It stops once it has `most` pairs. Returns the crystal to go on from, and the pairs' first crystals, second crystals
+    and overview bins.
     """
     _, _, module, first, starts, values = pairs
     cell, rays, height = places
@@ -119,7 +128,7 @@ def add_partners(pairs: Pairs, modules: np.ndarray, x: np.ndarray, out: np.ndarr
 
 @njit(cache=True, nogil=True)
 def ordered(bins: np.ndarray, count: int) -> np.ndarray:
-    """A stable argsort of values below `count`."""
+    """Return the stable argsort of values below `count`, by counting sort."""
     starts = np.zeros(count + 1, np.int64)
     for place in bins:
         starts[place + 1] += 1

@@ -10,7 +10,7 @@ from scipy.special import ndtr
 
 from lowpet.image.gaussian import SIGMA_PER_FWHM
 
-MM_PER_PS = 0.299792458 / 2  # of the place along the line, for a difference in arrival times
+MM_PER_PS = 0.299792458 / 2  # c / 2: how far a difference in arrival times moves a decay along its line
 UNTIMED = 0  # the bin of an event whose time of flight is not used
 KERNEL = 512  # entries in a bin's kernel
 _SIGMAS = 3.0  # where the timing error is cut off
@@ -18,6 +18,8 @@ _SIGMAS = 3.0  # where the timing error is cut off
 
 @dataclass(frozen=True, eq=False)
 class Events:
+    """Coincidences, as three arrays of shape (events,): two crystals and a time-of-flight bin."""
+
     first: np.ndarray  # uint32 crystals
     second: np.ndarray
     timing: np.ndarray  # uint16 rows of a Timing
@@ -51,7 +53,7 @@ class Kernels(NamedTuple):
 
     centre_mm: np.ndarray
     reach_mm: np.ndarray  # to either side of the centre; 0 for no limit and no kernel
-    start: np.ndarray  # of its KERNEL even steps in `values`, which span that reach
+    start: np.ndarray  # where its KERNEL even steps, which span that reach, start in `values`
     values: np.ndarray
 
 
@@ -63,7 +65,7 @@ class Timing:
 
     @classmethod
     def of(cls, *windows: tuple[np.ndarray, float]) -> Timing:
-        """From bin edges and a FWHM, in mm, for each kind of pair. Their bins follow one another."""
+        """Join the bins of each kind of pair, given as its bin edges and its timing FWHM, both in mm."""
         rows = [np.array([[0.0, 0.0, 0.0, 1.0]])]
         for edges, fwhm_mm in windows:
             widths = np.diff(edges)
@@ -72,11 +74,12 @@ class Timing:
 
     @property
     def timed(self) -> np.ndarray:
+        """(rows,): True for the bins that have a time of flight."""
         return self.bins[:, 2] > 0
 
     @property
     def sigma_mm(self) -> float | None:
-        """The typical error of an event's place, with that of its bin's width."""
+        """The typical error of an event's place: the root of the bins' median of sigma^2 + width^2 / 12."""
         _, width, fwhm, _ = self.bins[self.timed].T
         return float(np.sqrt(np.median((SIGMA_PER_FWHM * fwhm) ** 2 + width**2 / 12))) if len(width) else None
 
@@ -86,7 +89,13 @@ class Timing:
 
     @cached_property
     def kernels(self) -> Kernels:
-        """A Gaussian, cut off and integrated over the bin, so that the bins' chances add up to 1 everywhere."""
+        """Tabulate the chance that a decay at l mm from a bin's centre is counted in that bin.
+
+            chance(l) = Phi((l + width / 2) / sigma) - Phi((l - width / 2) / sigma)
+
+        Phi is the distribution function of a Gaussian that is cut at 3 sigma and scaled back to 1, so the chances of
+        adjoining bins add up to 1.
+        """
         shapes, which = np.unique(self.bins[:, 1:3].round(3), axis=0, return_inverse=True)
         half, sigma = shapes[:, :1] / 2, np.maximum(SIGMA_PER_FWHM * shapes[:, 1:], 1e-3)
         reach = half + _SIGMAS * sigma

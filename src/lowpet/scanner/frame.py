@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Frame:
-    """The events with start <= time < stop."""
+    """A time frame, which holds the events with start_ms <= time < stop_ms."""
 
     start_ms: int
     stop_ms: int

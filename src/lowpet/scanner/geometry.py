@@ -25,11 +25,11 @@ class Geometry:
 
     scanner: Scanner
     grid: Grid
-    to_ras: np.ndarray
+    to_ras: np.ndarray  # (4, 4): from scanner to patient coordinates, in mm
 
     @classmethod
     def around(cls, scanner: Scanner, points_mm: np.ndarray, voxel_mm: float, to_ras: np.ndarray) -> Geometry:
-        """With the grid whose circle holds these (n, 2) points of the object, up to the whole field of view."""
+        """Choose a grid whose circle holds the object's points (n, 2) and a margin, up to the whole field of view."""
         grid = Grid.around(scanner, (0.0, 0.0), scanner.field_radius_mm + RIM_MM, voxel_mm)
         if len(points_mm):
             centre_mm = np.round((points_mm.min(axis=0) + points_mm.max(axis=0)) / (2 * voxel_mm)) * voxel_mm
@@ -54,10 +54,10 @@ class Geometry:
         return Window.crossing(self.scanner, self.grid)
 
     def volume(self, image: np.ndarray, facts: dict[str, Any] | None = None) -> Image:
-        """An image of this grid in patient coordinates, with its axes along R, A and S."""
+        """Turn an array (x, y, z) on the grid into an image with axes along R, A and S. The rim is set to zero."""
         inside = self.grid.disc(self.grid.radius_mm - RIM_MM)[..., None]
         return Image(image * inside, self.to_ras @ self.grid.affine, facts or {}).reoriented()
 
     def image(self, volume: Image) -> np.ndarray:
-        """The voxels of a volume on this grid, along the scanner's axes."""
+        """Turn a volume on this grid into an array (x, y, z) along the scanner's axes."""
         return volume.reoriented(self.to_ras).data

@@ -10,7 +10,10 @@ from lowpet.scanner.rings import Scanner
 
 @dataclass(frozen=True)
 class Grid:
-    """Voxels along the scanner's x, y and z, centred axially and at `centre_mm` transaxially."""
+    """Voxels along the scanner's x, y and z, centred axially and at `centre_mm` transaxially.
+
+    Along each axis, voxel i has its centre at centre + (i - (shape - 1) / 2) * voxel_mm.
+    """
 
     shape: tuple[int, int, int]
     voxel_mm: tuple[float, float, float]
@@ -38,7 +41,7 @@ class Grid:
 
     @property
     def affine(self) -> np.ndarray:
-        """Voxel index to scanner coordinates in mm."""
+        """(4, 4): the map from voxel indices to scanner coordinates in mm."""
         affine = np.diag([*self.voxel_mm, 1.0])
         affine[:3, 3] = np.array([*self.centre_mm, 0]) - (np.array(self.shape) - 1) / 2 * self.voxel_mm
         return affine

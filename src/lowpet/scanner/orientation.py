@@ -22,7 +22,7 @@ _DIRECTIONS = "RLAPSI"
 
 
 def parse_orientation(text: str | None) -> str:
-    """A patient position, or three letters for where the equipment's x, y and z point in the patient."""
+    """Accept a DICOM patient position, or three letters for where the equipment's x, y and z point in the patient."""
     name = (text or "").strip().upper()
     if name in POSITIONS or (re.fullmatch("[RL][AP][SI]|[AP][RL][SI]", name)):
         return name
@@ -33,7 +33,7 @@ def parse_orientation(text: str | None) -> str:
 
 
 def scanner_to_ras(orientation: str | None, bed_mm: float = 0.0) -> np.ndarray:
-    """4x4 transform from scanner to patient coordinates."""
+    """(4, 4): the map from scanner to patient (RAS) coordinates in mm, with `bed_mm` added along S."""
     name, transform = parse_orientation(orientation), np.diag([0.0, 0, 0, 1])
     for axis, letter in enumerate(POSITIONS.get(name, name)):
         along, backwards = divmod(_DIRECTIONS.index(letter), 2)

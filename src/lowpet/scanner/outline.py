@@ -14,7 +14,11 @@ _ROUND_WITHIN = 0.15  # of the radius
 
 
 def cylinder_round(name: str, crystals_mm: np.ndarray, least_pitch_mm: float, reach_mm: float) -> Scanner:
-    """For crystals that are centred on the origin, of which those within `reach_mm` along z are in coincidence."""
+    """Make the cylinder that stands in for crystals (n, 3) that are centred on the origin.
+
+    It has their median radius and their length, and rings at their axial pitch or `least_pitch_mm`, if that is greater.
+    Rings up to `reach_mm` apart are in coincidence.
+    """
     heights_mm, radius_mm = np.unique(crystals_mm[:, 2].round(2)), float(np.median(np.hypot(*crystals_mm.T[:2])))
     length_mm = float(np.ptp(crystals_mm[:, 2]))
     pitch_mm = max(float(np.median(np.diff(heights_mm))) if len(heights_mm) > 1 else 0, least_pitch_mm, 0.5)
@@ -31,16 +35,20 @@ def cylinder_round(name: str, crystals_mm: np.ndarray, least_pitch_mm: float, re
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """Where the lines between crystals fall in the cylinder's overview of (views, radial bins, slabs)."""
+    """Where the lines between crystals fall in the cylinder's overview of (views, radial bins, slabs).
 
-    cell: np.ndarray  # of each crystal; those of one cell lie above one another
+    The line between crystals i and j has the ray ray[cell[i], cell[j]] and the slab floor(height[i] + height[j]).
+    """
+
+    cell: np.ndarray  # (crystals,): the crystals of one cell share their x and y, or nearly
     ray: np.ndarray  # (cells, cells): view * radial bins + radial bin, or -1 outside the field of view
-    height: np.ndarray  # of each crystal; two add up to the slab of their line
+    height: np.ndarray  # (crystals,): half of the axial position, in slabs
     nodes: np.ndarray  # (crystals, 2): fractional ring and position, as shares of the cylinder's length and turn
     is_round: bool  # whether the crystals lie near enough to it for its scatter to be theirs
 
     @classmethod
     def of(cls, scanner: Scanner, crystals_mm: np.ndarray) -> Outline:
+        """Group crystals (n, 3) into cells, and extend the line between each two cells to the cylinder."""
         xy_mm, size_mm = crystals_mm[:, :2].astype(float), scanner.radius_mm / 500
         while (cell := np.unique((xy_mm // size_mm) @ [1, 1e6], return_inverse=True)[1]).max() >= _MOST_CELLS:
             size_mm *= 1.3

@@ -1,8 +1,8 @@
-"""The geometry of projection, written once: which rays a sinogram holds and how each steps through a grid.
+"""The geometry of projection: which rays a sinogram holds, and how each steps through a grid (Joseph 1982).
 
-A ray is one (view, radial bin). All of its planes share one transaxial path, so a table of 2D Joseph steps serves
-them all: at position t in [-0.5, 0.5] along the chord, segment s is the same image column shifted by
-2 * span * s * t slices.
+A ray is one (view, radial bin). All of its planes share one transaxial path, so a table of 2D Joseph steps serves them
+all: at position t in [-0.5, 0.5] along the chord, segment s is the same image column shifted by 2 * span * s * t
+slices.
 """
 
 from dataclasses import dataclass
@@ -54,7 +54,10 @@ class Window:
         return np.asarray(self.scanner.is_crystal[self.crystals].all(axis=0))
 
     def spread(self, per_ray: np.ndarray, outside: float) -> np.ndarray:
-        """One value for each of the window's rays, placed among all of the scanner's in the order of addresses."""
+        """Place one value for each of the window's rays in a flat array of all rays, and `outside` in the others.
+
+        The result has views * radial bins entries, in the order of listmode addresses.
+        """
         full = np.full((self.scanner.views, self.scanner.radial_bins), outside, per_ray.dtype)
         np.put_along_axis(full, self.bins, per_ray.reshape(self.bins.shape), axis=1)
         return full.ravel()
@@ -66,9 +69,9 @@ class Window:
 
     @cached_property
     def nearest_points_mm(self) -> np.ndarray:
-        """(rays, 3): 1, then twice the point where a ray passes the axis; zeros outside the window.
+        """(rays, 3): (1, 2x, 2y), where (x, y) is a ray's point nearest to the axis; zeros outside the window.
 
-        Over all views that averages to the source.
+        Summed over a source's events, the last two columns divided by the first give its centre of mass.
         """
         twice_mm = self.scanner.ring_xy_mm(self.crystals).sum(axis=0)
         columns = [np.ones(twice_mm.shape[:2]), twice_mm[..., 0], twice_mm[..., 1]]
@@ -88,6 +91,7 @@ class RayTable:
 
     @classmethod
     def build(cls, window: Window, grid: Grid, circular: bool, skip: np.ndarray | None = None) -> RayTable:
+        """Tabulate the window's rays. Those marked in `skip` (views, width) get no steps."""
         walks, lines = _walk(window, grid, circular)
         if skip is not None:
             walks[skip, 0] = 0
@@ -98,6 +102,7 @@ class RayTable:
 
 
 def _walk(window: Window, grid: Grid, circular: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `walks` and `lines` of a RayTable. Each ray steps along x or y, whichever it crosses faster."""
     scanner = window.scanner
     start_mm, end_mm = scanner.ring_xy_mm(window.crystals)
     voxel_mm, size = np.array(grid.voxel_mm[:2]), np.array(grid.shape[:2])

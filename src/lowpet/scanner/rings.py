@@ -8,12 +8,17 @@ from functools import cached_property
 
 import numpy as np
 
-SLABS = 8
+SLABS = 8  # equal axial parts, over which coarse sinograms sum their planes
 
 
 @dataclass(frozen=True)
 class Scanner:
-    """Rings of evenly spaced crystal positions, in blocks. With `gaps`, the first of each block is empty."""
+    """Rings of evenly spaced crystal positions, in blocks. With `gaps`, the first position of each block is empty.
+
+    `crystals` counts the positions of one ring, and `block` those of one block, gaps included. A whole sinogram is
+    (views, radial bins, planes). Each segment holds `span` neighbouring ring differences, and each of its planes sums
+    the ring pairs that have the same r1 + r2.
+    """
 
     name: str
     rings: int
@@ -53,7 +58,10 @@ class Scanner:
 
     @cached_property
     def bin_offset_mm(self) -> np.ndarray:
-        """Signed distance of each radial bin's line from the axis."""
+        """(radial bins,): each bin's signed distance from the axis, radius_mm * sin(pi t / crystals).
+
+        Here t counts bins from the middle one. There is no arc correction, so bins narrow towards the edge.
+        """
         return self.radius_mm * np.sin(np.pi * (np.arange(self.radial_bins) - self.radial_bins // 2) / self.crystals)
 
     def ring_xy_mm(self, position: np.ndarray) -> np.ndarray:
@@ -70,7 +78,7 @@ class Scanner:
 
     @cached_property
     def is_crystal(self) -> np.ndarray:
-        """False at the positions that are gaps."""
+        """(crystals,): True at the positions that hold a crystal, and False at the gaps."""
         return np.arange(self.crystals) % self.block >= self.gaps
 
     @cached_property
@@ -115,7 +123,7 @@ class Scanner:
 
     @cached_property
     def plane_ring_difference(self) -> np.ndarray:
-        """Second ring minus first, for the one line that stands for each plane."""
+        """(planes,): the second ring minus the first, for the one line that stands for each plane."""
         return np.repeat(self.segments[:, 0] * self.span, self.segments[:, 2])
 
     @cached_property
@@ -132,7 +140,10 @@ class Scanner:
         return np.bincount(self.ring_pair_plane, minlength=self.planes)
 
     def obliquity(self, ring_difference: np.ndarray) -> np.ndarray:
-        """How many times fewer pairs an oblique line through the axis collects than a direct one."""
+        """How many times fewer pairs an oblique line through the axis collects than a direct one.
+
+        That is 1 / cos^4(a), where tan(a) = ring_difference * ring_pitch_mm / (2 radius_mm).
+        """
         return (1 + (ring_difference * self.ring_pitch_mm / (2 * self.radius_mm)) ** 2) ** 2
 
 
@@ -153,7 +164,7 @@ MMR_VOXEL_MM = 2.08626
 def plain_cylinder(
     radius_mm: float, rings: int, ring_pitch_mm: float, crystals: int, timing_ps: float | None = None
 ) -> Scanner:
-    """Without gaps, with all rings in coincidence, and with the mMR's fan and energy window."""
+    """Make a scanner of span 1 without gaps, with all rings in coincidence and the mMR's fan and energy window."""
     return Scanner(
         name=f"cylinder of {rings} x {crystals} crystals",
         rings=rings,

@@ -40,10 +40,11 @@ _LONGEST = 0.9  # of the decays that there will ever be
 
 @njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 def _fly(points_mm: np.ndarray, uniform: np.ndarray, rise: float, ring: tuple[float, float, int, int]) -> np.ndarray:
-    """Rows of ring, position, ring, position and the decay's distance from the line's middle towards its second end.
+    """Follow the two photons of each decay at `points_mm` (n, 3) to the cylinder. Pairs that miss it are left out.
 
-    `uniform` has two numbers for each direction, whose z component is at most `rise`. `ring` is the cylinder's radius,
-    ring pitch, rings and positions. Pairs that miss it are left out.
+    `uniform` (n, 2) picks each direction, whose z component is at most `rise`. `ring` is the cylinder's radius, ring
+    pitch, rings and positions. Each row of the result holds the fractional ring and position of both ends, and the
+    decay's distance in mm from the line's middle towards its second end.
     """
     radius_mm, pitch_mm, rings, positions = ring
     out, count = np.empty((len(points_mm), 5), np.float32), 0
@@ -65,9 +66,16 @@ def _fly(points_mm: np.ndarray, uniform: np.ndarray, rise: float, ring: tuple[fl
 
 
 class EventSimulator:
-    """For a phantom on the scanner's grid, with about `counts` prompts in all.
+    """A Monte Carlo simulation of about `counts` prompts from a phantom on the scanner's grid.
 
-    Scatter has the share that the mMR's phantoms have or, with `natural_scatter`, the one that the object gives.
+    Decays are drawn in proportion to `pet`, moved by the scanner's blur, and sent along random lines. A pair that
+    reaches two crystals is counted with a chance proportional to
+
+        efficiency[i, j] * exp(-integral of mu along the line)
+
+    and its time of flight gets a Gaussian error. Randoms are drawn from singles[i] * singles[j], and scatter from
+    single-scatter simulation. Scatter has the fraction that `count_shares` gives or, with `natural_scatter`, the one
+    that the object gives.
     """
 
     def __init__(
@@ -126,7 +134,7 @@ class EventSimulator:
         self._facts = pet.facts | simulated_facts(counts, self._scattered / counts, randoms_share)
 
     def _events(self, rows: np.ndarray) -> Events:
-        """From rows as `_fly` gives them. Those on gaps, or beyond the rings or the time-of-flight bins, are lost."""
+        """Turn rows as `_fly` gives them into events. Those on gaps or beyond the time-of-flight bins are lost."""
         scanner, edges_mm = self._scanner, self._cylinder.window[0]
         rings, positions = rows[:, 0:4:2].round().astype(np.int32), rows[:, 1:4:2].round().astype(np.int32)
         ends = self._cylinder.crystal_at[rings.clip(0, scanner.rings - 1), positions % scanner.crystals].T
@@ -135,7 +143,7 @@ class EventSimulator:
         return Events.of(ends[0, seen], ends[1, seen], timing[seen])
 
     def _true_tries(self, count: int, rng: np.random.Generator) -> tuple[Events, np.ndarray]:
-        """The pairs of this many decays that reach crystals, and the chance of each to be counted."""
+        """Return those pairs of `count` decays that reach crystals, and the chance of each to be counted."""
         scanner, voxel_mm = self._scanner, np.array(self._geometry.grid.voxel_mm, np.float32)
         # The crystals' width blurs too.
         sigma_mm = np.sqrt(max((SIGMA_PER_FWHM * BLUR_MM) ** 2 - self._face_mm2 / 24, 0))
@@ -157,7 +165,10 @@ class EventSimulator:
         return events, chance * self._mu.survival(self._through.of(events.untimed())).numpy().ravel()
 
     def _scatter_tries(self, count: int, rng: np.random.Generator) -> tuple[Events, np.ndarray]:
-        """Linear interpolation between nodes is the same as a triangular spread round each."""
+        """Draw scattered pairs, and return them with the chance of each to be counted.
+
+        Each is a node of the scatter table plus a triangular error, which equals linear interpolation between nodes.
+        """
         scanner, scatter = self._scanner, self._scatter
         assert scatter is not None
         table = scatter.sharpened()[..., None] * (1 if scatter.profiles is None else scatter.profiles)
@@ -170,6 +181,7 @@ class EventSimulator:
         return events, self._detectors.efficiencies(events) / self._ceiling
 
     def _random_tries(self, count: int, rng: np.random.Generator) -> tuple[Events, np.ndarray]:
+        """Draw pairs and time-of-flight bins uniformly, with a chance that follows singles[i] * singles[j]."""
         singles, bins = self._singles, len(self._detectors.timing.bins)
         first, second = rng.integers(len(singles), size=(2, count))
         events = Events.of(first, second, rng.integers(1, bins, count))
@@ -177,7 +189,7 @@ class EventSimulator:
         return events, chance * (self._detectors.efficiencies(events) > 0)
 
     def _drawn(self, tries: Tries, rng: np.random.Generator, count: int, exactly: bool) -> Iterator[Events]:
-        """From `count` tries or, with `exactly`, from as many as give that many events."""
+        """Yield the events that rejection sampling keeps of `count` tries or, with `exactly`, `count` such events."""
         while count > 0:
             events, chance = tries(size := min(4 * count + 100 if exactly else count, _BATCH), rng)
             kept = np.flatnonzero(rng.random(len(events), np.float32) < chance)
@@ -192,7 +204,7 @@ class EventSimulator:
         yield from self._drawn(self._random_tries, rng, rng.poisson(share * self._randoms), True)
 
     def realisation(self, seed: int) -> EventList:
-        """One noisy scan. Its model keeps the true randoms and scatter."""
+        """Draw one noisy scan, on the rays that cross the grid. Its model keeps the true randoms and scatter."""
         detectors, holds = self._detectors, np.append(self._geometry.window.holds, False)
         parts = progress(self._prompts(1.0, np.random.default_rng(seed)), "simulating")
         events = Events.joined([part[holds[detectors.overview_bins(part) // SLABS]] for part in parts])
@@ -209,7 +221,11 @@ class EventSimulator:
         )
 
     def recording(self, seed: int) -> tuple[CylinderScan, Iterator[Stretch]]:
-        """The same as a scan of F-18, with delayeds, which lasts as long as a phantom in Bq/mL needs for its counts."""
+        """Draw the events as a scan of F-18, with times and delayeds, a stretch of time at a time.
+
+        The phantom is in Bq/mL. If its counts would need the time T without decay, the scan lasts -ln(1 - lambda T) /
+        lambda, where lambda is the decay constant.
+        """
         nuclide, rng = NUCLIDES["F18"], np.random.default_rng(seed)
         rate_per_ms = np.log(2) / nuclide.half_life_s / 1000
         exposure_ms = 1000 * self._scale / (_PAIR_EFFICIENCY * self._best * nuclide.branching)

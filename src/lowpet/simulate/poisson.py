@@ -24,7 +24,7 @@ _CRYSTAL_SPREAD = 0.05
 
 @njit(cache=True, parallel=True)
 def _poisson(means: np.ndarray, seeds: np.ndarray) -> None:
-    """In place, with a seed for each row, so that the result does not depend on the threads."""
+    """Replace each mean by a Poisson draw. Each row has its own seed, so the result does not depend on the threads."""
     for row in prange(len(means)):
         np.random.seed(seeds[row])  # noqa: NPY002
         for n in range(means.shape[1]):
@@ -42,16 +42,19 @@ def _poisson(means: np.ndarray, seeds: np.ndarray) -> None:
 
 
 def poisson(means: np.ndarray, seed: int) -> np.ndarray:
-    """Counts with these means, as float32."""
+    """Draw independent Poisson counts with these means, as float32 of the same shape."""
     counts = np.array(means, np.float32, order="C")
     _poisson(counts.reshape(len(counts), -1), np.random.SeedSequence(seed).generate_state(len(counts)))
     return counts
 
 
 def count_shares(counts: float, reduce: Literal["time", "dose"]) -> tuple[float, float, float]:
-    """Trues, scatter and randoms as shares of the prompts.
+    """Return the fractions of `counts` prompts that are trues, scatter and randoms.
 
-    A shorter scan keeps the shares of the full one. A lower dose has fewer randoms: they go with activity squared.
+    A shorter scan keeps the fractions of the full one (da Costa-Luis 2021, chapter 3). At a lower dose, trues and
+    scatter go with the relative activity a, and randoms with its square. With r = RANDOMS_SHARE, a solves
+
+        r a^2 + (1 - r) a = counts / FULL_COUNTS
     """
     randoms = RANDOMS_SHARE
     if reduce == "dose":
@@ -62,13 +65,14 @@ def count_shares(counts: float, reduce: Literal["time", "dose"]) -> tuple[float,
 
 
 def uneven_norm(scanner: Scanner) -> Norm:
-    """Crystals that differ a little, alike for all subjects."""
+    """Make an ideal norm whose crystals vary with a standard deviation of 5 %, in the same way for all subjects."""
     ideal = Norm.ideal(scanner)
     spread = np.random.default_rng(0).normal(1, _CRYSTAL_SPREAD, ideal.crystal.shape)
     return replace(ideal, crystal=(ideal.crystal * spread).astype(np.float32))
 
 
 def simulated_facts(counts: float, scatter: float, randoms: float) -> dict[str, Any]:
+    """Make the sidecar's entries, from the fractions of the prompts that are scatter and randoms."""
     fractions = {"RandomsFraction": [100 * randoms], "ScatterFraction": [100 * scatter / (1 - randoms)]}
     return {"Prompts": [counts], **fractions, "Simulated": True}
 
@@ -81,7 +85,14 @@ def expected_scan(
     blur_mm: float = BLUR_MM,
     scanner: Scanner = MMR,
 ) -> Sinograms:
-    """The noise-free scan of a phantom on a scanner grid, with `counts` prompts in the whole sinogram."""
+    """Compute the noise-free scan of a phantom on a scanner grid, with `counts` prompts in the whole sinogram.
+
+        expected = scale * norm * attenuation * project(psf(pet)) + randoms + scatter
+
+    `mu` is in 1/cm, and `blur_mm` is the PSF's FWHM. Randoms follow the crystals' efficiencies and scatter comes from
+    single-scatter simulation; each term is scaled to its part of `count_shares`. The result's counts are (views, width,
+    planes), for the rays that cross the grid.
+    """
     geometry = Geometry.of(pet, scanner)
     activity, grid = geometry.image(pet), geometry.grid
     norm, mu_map = uneven_norm(scanner), MuMap(grid, geometry.image(mu))
@@ -99,5 +110,5 @@ def expected_scan(
 
 
 def realisation(expected: Sinograms, seed: int) -> Sinograms:
-    """One noisy scan. Its model keeps the true randoms and scatter."""
+    """Draw one noisy scan, counts ~ Poisson(expected). Its model keeps the true randoms and scatter."""
     return replace(expected, counts=poisson(expected.counts, seed))

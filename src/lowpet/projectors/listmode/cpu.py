@@ -1,4 +1,4 @@
-"""Numba kernels for Joseph's method along one line at a time.
+"""Numba kernels for Joseph's method (Joseph 1982) along one line at a time; `EventProjector` gives the equation.
 
 A line is first written out as the places and weights of the squares of four voxels that it passes through. That loop
 vectorises, and serves both directions of a fused pass.
@@ -13,7 +13,7 @@ from lowpet.projectors.sinogram.cpu import ADJOINT, FORWARD, RATIO, SMALLEST_EXP
 from lowpet.runtime.simd import add_squares, read_squares
 from lowpet.scanner.events import KERNEL, Kernels
 
-Columns = tuple[np.ndarray, np.ndarray, np.ndarray]  # of Events
+Columns = tuple[np.ndarray, np.ndarray, np.ndarray]  # Events.columns
 _ZERO, _HALF, _ONE, _TWO = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
 _ROUND = 16  # steps are worked out in multiples of this
 
@@ -159,7 +159,10 @@ def sweep_events(
     factors: Span,
     background: Span,
 ) -> None:
-    """`cpu_projection.sweep` for an EventTable, whose parts these are."""
+    """Make one pass over an EventTable's events, shared among as many threads as `backs` has rows.
+
+    The modes are those of `lowpet.projectors.sinogram.cpu.sweep`, with one value of `data` for each event.
+    """
     threads, count = len(backs), len(events[0])
     for thread in prange(threads):
         share = (np.int64(thread) * count // threads, (np.int64(thread) + 1) * count // threads)

@@ -19,6 +19,8 @@ from lowpet.scanner.grid import Grid
 
 @dataclass(frozen=True, eq=False)
 class EventTable:
+    """The lines of a list of events, in the form that the CPU and CUDA kernels take."""
+
     events: Events
     crystals: np.ndarray  # (n, 3), in voxel indices
     box: np.ndarray  # the grid's shape, its voxel size, and the radius of the circle to keep to or 0
@@ -26,7 +28,7 @@ class EventTable:
 
     @property
     def column(self) -> int:
-        """An odd number of cache lines, so that neighbouring columns do not compete for the same ones."""
+        """A column's stored length: an odd number of cache lines, so that neighbours do not compete for the cache."""
         return 16 * ((int(self.box[2]) + 16) // 16 | 1)
 
     @property
@@ -48,10 +50,13 @@ class EventTable:
 
 
 class EventProjector(LineProjector):
-    """Joseph's method between any two crystals. Its data are (..., events, 1, 1): each event is a view of one bin.
+    """Joseph's method (Joseph 1982) between any two crystals, with or without time of flight.
 
-    With time of flight, each step is weighted by the chance that a decay there falls into the event's bin.
-    It is quickest if neighbouring events are neighbouring lines.
+        (A x)[e] = step_mm[e] * sum_k chance[e, k] * x(point k of event e's line)
+
+    The chance is that of a decay at the point being counted in the event's time-of-flight bin (`Timing.kernels`), and 1
+    for an untimed event. Images are (..., x, y, z) and data are (..., events, 1, 1), so each event is a view of one
+    bin. It is quickest if neighbouring events are neighbouring lines.
     """
 
     _table: EventTable
@@ -74,20 +79,20 @@ class EventProjector(LineProjector):
         self._check()
 
     def of(self, events: Events) -> EventProjector:
-        """The same projector, and its work space, for other events."""
+        """Return a projector for other events, which shares this one's grid and work space."""
         other = copy(self)
         other._table = replace(self._table, events=events)
         other._check()
         return other
 
     def histo_image(self) -> np.ndarray:
-        """The number of events whose time of flight points to each voxel."""
+        """(x, y, z): the number of events whose time of flight points to each voxel. Untimed events are left out."""
         table, image = self._table, np.zeros(self.grid.shape, np.float32)
         count_at_times(table.events.columns, table.crystals, table.box, self.timing.bins, image)
         return image
 
     def _check(self) -> None:
-        """The kernels check no bounds."""
+        """Refuse crystals and bins that do not exist, since the kernels check no bounds."""
         table = self._table
         sizes = len(table.crystals), len(table.crystals), len(table.kernels.start)
         if any(column.max(initial=0) >= size for column, size in zip(table.events.columns, sizes, strict=True)):

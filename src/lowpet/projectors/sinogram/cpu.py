@@ -1,4 +1,6 @@
-"""Numba kernels that walk a RayTable. Every inner loop is a multiply-add along z, with its sums in registers.
+"""Numba kernels for Joseph's method (Joseph 1982) along a RayTable. Every inner loop is a multiply-add along z.
+
+    out[ray, segment, z] = step_mm * sum_k image(x[k], y[k], z + 2 * span * segment * t[k])
 
 Linear interpolation in z needs two neighbouring loads for each result. The kernels load once, feed two sums with
 weights f and 1 - f, and shift one sum by a slice at the end. Segments +s and -s share their weights.
@@ -25,7 +27,7 @@ class Axial(NamedTuple):
     """Sizes along z, in slices."""
 
     segments: np.ndarray  # Scanner.segments
-    shift: float  # of segment 1, from one end of a chord to the other
+    shift: float  # how far segment 1 rises from one end of a chord to the other
     column: int  # stored length of an image column, with at least one zero at its end
     gap: int  # zeros between blended columns: a plane's one line overshoots the end rings by up to half a span
     margin: int  # zeros on each side of a segment's row
@@ -51,7 +53,7 @@ def _columns(walk: np.ndarray, line: np.ndarray, k: int, column: int) -> tuple[n
 
 @njit(cache=True, fastmath=True, inline="always")
 def _shifts(line: np.ndarray, begin: int, axial: Axial, whole: np.ndarray, part: np.ndarray) -> None:
-    """Axial shifts of one block of steps in each positive segment, as whole slices and a fraction."""
+    """Write the axial shifts of one block of steps in each positive segment, as whole slices and a fraction."""
     for s in range(len(whole)):
         rate = np.float32(axial.shift * (s + 1))
         for k in range(_BLOCK):
@@ -184,7 +186,7 @@ def _ratio_of_few(
     places: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    """RATIO for a ray with counts in only a few planes, one plane at a time."""
+    """Do the RATIO pass for a ray with counts in only a few planes, one plane at a time."""
     counts, factors, background = bins
     steps, across = walk[0], np.uint32(walk[3] * axial.column)
     top, one = np.float32(axial.segments[0, 2]), np.uint32(1)

@@ -44,11 +44,12 @@ class _Planes:
 
 
 class Projector(LineProjector):
-    """Joseph's method for sinograms, with one line for each bin. Pure geometry: it includes the bins on gaps.
+    """Joseph's method for sinograms, with one line for each bin; `LineProjector` gives the equation.
 
-    Sinograms are (..., view, radial, plane), and hold only the radial bins of `window`: by default those that cross
-    the grid. With `circular`, only voxels inside both the grid's circle and the field of view take part. The rays
-    marked in `skip` (views, width) are left at zero.
+    It maps images (..., x, y, z) to sinograms (..., views, width, planes), and is pure geometry, so it includes the
+    bins on gaps. Sinograms hold only the radial bins of `window`: by default those that cross the grid. With
+    `circular`, only voxels inside both the grid's circle and the field of view take part. The rays marked in `skip`
+    (views, width) are left at zero.
     """
 
     def __init__(
