@@ -11,7 +11,7 @@ MOST_FRAMES = 500
 
 @dataclass(frozen=True)
 class Frame:
-    """The events with start <= time < stop."""
+    """A time frame, which holds the events with start_ms <= time < stop_ms."""
 
     start_ms: int
     stop_ms: int
