@@ -15,11 +15,15 @@ class Image:
     """Voxels (i, j, k) or (i, j, k, frame), an affine from indices to mm, and the sidecar's facts about them.
 
     World coordinates are the patient's RAS unless the code that holds the volume says otherwise.
+
+    `missing` has the shape of `data`, and marks the voxels that were NaN in the file. They are read as 0, and are
+    written as NaN again. The mask follows the voxels through these methods; an image on a new grid has none.
     """
 
     data: np.ndarray
     affine: np.ndarray
     facts: dict[str, Any] = field(default_factory=dict)
+    missing: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -32,18 +36,34 @@ class Image:
     def frames(self) -> Iterator[Image]:
         """The three-dimensional volumes that this one holds."""
         for index in np.ndindex(self.data.shape[3:]):
-            yield self.with_data(self.data[:, :, :, *index])
+            missing = None if self.missing is None else self.missing[:, :, :, *index]
+            yield replace(self, data=self.data[:, :, :, *index], missing=missing)
 
     def mean_frame(self) -> Image:
-        """A series as one image, with each frame weighted by its length if that is known."""
+        """A series as one image, with each frame weighted by its length if that is known.
+
+        A voxel that some frames lack is the mean of the others.
+        """
         if self.data.ndim == 3:
             return self
         lengths = np.ravel(self.facts.get("FrameDuration", []))
         weights = lengths if len(lengths) == self.data.shape[3] else np.ones(self.data.shape[3])
-        return self.with_data(self.data @ (weights / weights.sum()).astype(np.float32))
+        shares = (weights / weights.sum()).astype(np.float32)
+        if self.missing is None:
+            return self.with_data(self.data @ shares)
+        present = ~self.missing
+        total = np.einsum("ijkt,ijkt,t->ijk", self.data, present, shares)
+        weight = np.einsum("ijkt,t->ijk", present, shares)
+        return self.with_data(total / np.where(weight > 0, weight, 1))
 
     def with_data(self, data: np.ndarray) -> Image:
-        return replace(self, data=data)
+        """Other values. With another number of frames, only the voxels that every frame lacked stay missing."""
+        if self.missing is None or data.shape == self.missing.shape:
+            return replace(self, data=data)
+        if data.shape[:3] != self.shape:
+            return replace(self, data=data, missing=None)
+        always = self.missing.all(axis=tuple(range(3, self.missing.ndim)))
+        return replace(self, data=data, missing=np.broadcast_to(always.T, data.shape[::-1]).T)
 
     def with_facts(self, **facts: Any) -> Image:
         return replace(self, facts=self.facts | facts)
@@ -64,4 +84,6 @@ class Image:
         wanted = orientations.io_orientation(np.eye(4) if like is None else like)
         change = orientations.ornt_transform(orientations.io_orientation(self.affine), wanted)
         data = np.ascontiguousarray(orientations.apply_orientation(self.data, change))
-        return replace(self, data=data, affine=self.affine @ orientations.inv_ornt_aff(change, self.shape))
+        missing = None if self.missing is None else orientations.apply_orientation(self.missing, change)
+        affine = self.affine @ orientations.inv_ornt_aff(change, self.shape)
+        return replace(self, data=data, affine=affine, missing=missing)
