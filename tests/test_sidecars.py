@@ -106,6 +106,8 @@ def test_free_text_loses_names_numbers_and_dates(key, secret, caplog):
         ("ReconMethodName", "Ordinary Poisson Ordered Subset Expectation Maximization"),
         ("ReconMethodName", "BLOB-OS-TF"),
         ("AttenuationCorrection", "measured,AC_CT_Brain, 0.096000 cm-1"),
+        ("InjectedRadioactivityUnits", "\N{MICRO SIGN}Ci"),
+        ("BodyPart", "EXTREMITY"),
         ("TracerRadionuclide", "^18^Fluorine"),
         ("ReconFilterType", "XYZ Gauss2.00"),
     ],
@@ -118,6 +120,8 @@ def test_the_words_of_the_trade_pass(key, text):
     ("typed", "meant"),
     [
         ({"Units": "BQML"}, {"Units": "Bq/mL"}),
+        ({"PatientWeight": 81, "SUVType": "LBMJAMES128"}, {"BodyWeight": 81, "SUVType": "LBMJAMES128"}),
+        ({"BodyWeight": 180, "BodyWeightUnits": "lb"}, {}),
         ({"Units": "GML"}, {"Units": "g/mL"}),
         ({"Units": "PROPCNTS"}, {"Units": "arbitrary"}),
         ({"units": " kBq/cc"}, {"Units": "kBq/mL"}),

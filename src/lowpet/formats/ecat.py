@@ -21,7 +21,7 @@ def _text(header: ecat.EcatHeader, key: str) -> str:
     return str(header[key].item().partition(b"\0")[0].decode("latin-1").strip())
 
 
-def from_ecat(image: ecat.EcatImage, facts: dict[str, Any], name: object) -> Image:
+def from_ecat(image: ecat.EcatImage, facts: dict[str, Any]) -> Image:
     """The frames in time order, along R, A and S and centred on the origin. The sidecar's `facts` come first.
 
     The file's axes are the gantry's: for a patient lying head first and supine they run left, back and to the feet.
@@ -49,7 +49,7 @@ def from_ecat(image: ecat.EcatImage, facts: dict[str, Any], name: object) -> Ima
         data[..., index] = subheaders.raw_data_from_fileobj(row, "neurological") * scale  # all three axes reversed
     affine = np.diag(np.array(subheaders.get_zooms(), float))
     affine[:3, 3] = -np.diag(affine)[:3] * (np.array(shape) - 1) / 2
-    own = safe_facts(_fields(header, frames), name)
+    own = safe_facts(_fields(header, frames), "the ECAT header")
     if "FrameTimesStart" in facts:  # the sidecar may count from another time zero
         own = {key: value for key, value in own.items() if not key.endswith(("Start", "Time"))}
     return Image(data, affine, own | facts)
@@ -70,7 +70,7 @@ def _fields(header: ecat.EcatHeader, frames: list[np.ndarray]) -> dict[str, Any]
     corrected = all(frame["corrections_applied"] & _DECAY_CORRECTED for frame in frames)
     injection_s = int(header["dose_start_time"]) - int(header["scan_start_time"])
     nuclide = _NUCLIDE.fullmatch(_text(header, "isotope_name"))
-    fields = {
+    fields: dict[str, Any] = {
         "Modality": "PT",
         "Units": _text(header, "data_units") if header["ecat_calibration_factor"] else "arbitrary",
         "TracerName": _text(header, "radiopharmaceutical"),

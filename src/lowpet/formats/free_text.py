@@ -1,6 +1,7 @@
 """Text from other programs' headers, without the names, numbers and dates that could identify someone."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
@@ -22,7 +23,7 @@ sofie inviscan trifoil concorde microsystems cubresa synchropet
 biograph vision quadra edge horizon flow trinion true truex truev point hirez sensation somaris emotion ecat exact
 accel hrrt high resolution research tomograph discovery signa advance omni legend optima gemini ingenuity vereos
 allegro big bore astonish explorer neuro panorama cartesion prime celesteion aquiduo inveon focus micro nano scan
-albira cube scanner model digital ready elite plus pet petct petmr mri mmr mct
+albira cube scanner model digital ready elite plus pet petct petmr ct mr ac mri mmr mct
 osem mlem mapem psf tof fbp fore ramla drama bsrem blob list mode listmode sinogram histogram static dynamic gated
 whole body brain head ordered subset subsets expectation maximization maximisation ordinary poisson maximum likelihood
 filtered back projection backprojection reprojection iterative iteration iterations reconstruction recon bayesian
@@ -36,8 +37,9 @@ start admin bolus infusion injection intravenous oral inhalation constant contin
 fdg fdopa dopa psma fapi dota dotatate dotatoc dotanoc fmiso dasb cimbi pib ucb way water fluoride sodium chloride
 hydrochloride acid carbon nitrogen oxygen fluorine copper gallium germanium rubidium zirconium iodine
 fluorodeoxyglucose glucose pittsburgh compound saline placebo isoflurane sevoflurane propofol ketamine
-chest thorax abdomen pelvis heart neck lung liver prostate wholebody phantom version
-suv suvr suvbw suvlbm suvbsa bq kbq mbq gbq mci uci nci
+chest thorax abdomen pelvis heart neck lung liver prostate wholebody phantom version extremity skull spine breast
+kidney bladder colon pancreas thyroid limb leg arm knee hip torso headneck chestabdomen abdomenpelvis chestabdpelvis
+lbmjames lbmjanma suv suvr suvbw suvlbm suvbsa bq kbq mbq gbq mci uci nci
 """
 _KNOWN = frozenset(_KNOWN_WORDS.split())
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?(?![a-z])"
@@ -97,16 +99,17 @@ def anonymous(text: str, secrets: Set[str] = frozenset(), *, compound: bool = Fa
     That is a date, a path, a long number, one of `secrets` (from `identifying_words`), or an unknown word with a
     capital. Tracers and drugs have names and numbers that no list holds, so with `compound` the first word is free.
     """
-    rest = _CITATION.sub(" ", text)
+    plain = unicodedata.normalize("NFKC", text).replace("\N{GREEK SMALL LETTER MU}", "u")
+    rest = uncited = _CITATION.sub(" ", plain)
     if compound:
         rest = re.sub(r"^\d+$|\S*[^\W\d_]{2}\S*( \d+\b)?", " ", re.sub(r"\[\w{,6}\]", " ", rest), count=1)
-    lowered = text.lower()
+    lowered = plain.lower()
     if (
-        _TELLING.search(_CITATION.sub(" ", text))
+        _TELLING.search(uncited)
         or _LONG_NUMBER.search(rest)
         or any(map(_may_be_a_name, _WORD.findall(rest)))
         or not secrets.isdisjoint(_TOKEN.findall(lowered))
         or any(secret in lowered for secret in secrets if len(secret) > 4)
     ):
-        return _only_known(_TOKEN.findall(text))
+        return _only_known(_TOKEN.findall(plain))
     return text

@@ -50,7 +50,7 @@ def read_image(path: str | os.PathLike[str], *, series: bool = False, constant: 
         volume = read_volume(path)
     elif path.is_dir() or is_dicom(path):
         volume = read_series(path)
-        volume = replace(volume, facts=without_identifiers(volume.facts, path))
+        volume = replace(volume, facts=without_identifiers(volume.facts, "the DICOM series"))
     else:
         raise InputError(
             f"{path}: not an image; give NIfTI (.nii, .nii.gz, or .hdr and .img), MGZ, MINC, ECAT (.v), PAR/REC, "

@@ -125,7 +125,10 @@ _NAMES: dict[_Kind, str] = {
     _one_or_more(_number): "ReconFilterSize PharmaceuticalDoseAmount PharmaceuticalDoseTime",
     _one_or_more(_text): "ReconFilterType",
 }
-FIELDS = {name: kind for kind, names in _NAMES.items() for name in names.split()} | {"PatientPosition": _text}
+FIELDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+# Beyond BIDS: what places an image, and what takes it to SUV. The last three hold for one image's values alone.
+OF_THE_VALUES = {"SUVType": _text, "SUVFactor": _number, "ActivityFactor": _number}
+FIELDS |= {"PatientPosition": _text, "BodyWeight": _number} | OF_THE_VALUES
 # These are written if the user gives them for a dataset, and never taken from a header.
 SITE_FIELDS = dict.fromkeys(("InstitutionName", "InstitutionAddress", "InstitutionalDepartmentName", "TaskName"), _text)
 
@@ -135,13 +138,13 @@ def spelling(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).lower()
 
 
-_SPELLED = {spelling(name): name for name in FIELDS}
+_SPELLED = {spelling(name): name for name in FIELDS} | {"patientweight": "BodyWeight"}
 
 
-def safe_facts(fields: Mapping[str, Any], source: object) -> dict[str, Any]:
+def safe_facts(fields: Mapping[str, Any], source: str) -> dict[str, Any]:
     """The acquisition's facts among another program's fields, typed as in BIDS. Nothing in them identifies anyone.
 
-    The warnings name `source` and the field, and never the value.
+    The warnings name `source` and the field, and never the value. Give no folder in it: many are named after patients.
     """
     facts, secrets = {}, identifying_words(fields)
     for key, value in fields.items():
@@ -154,10 +157,12 @@ def safe_facts(fields: Mapping[str, Any], source: object) -> dict[str, Any]:
                 log.warning("%s: %s is left out, because it is not %s", source, name, error)
     if facts.get("Units") in ("n/a", "unknown"):
         del facts["Units"]
+    if str(fields.get("BodyWeightUnits", "kg")).lower() != "kg":
+        facts.pop("BodyWeight", None)
     return without_identifiers(facts, source, secrets)
 
 
-def without_identifiers(facts: Mapping[str, Any], source: object, secrets: set[str] | None = None) -> dict[str, Any]:
+def without_identifiers(facts: Mapping[str, Any], source: str, secrets: set[str] | None = None) -> dict[str, Any]:
     """Facts less the fields that identify someone, and less such words in the text of BIDS's fields."""
     kept, secrets = {}, identifying_words(facts) if secrets is None else secrets
     for name, value in facts.items():

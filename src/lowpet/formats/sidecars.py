@@ -9,7 +9,7 @@ from typing import Any
 from lowpet import __version__
 from lowpet.formats.free_text import identifies
 from lowpet.formats.image_names import beside
-from lowpet.formats.pet_fields import safe_facts
+from lowpet.formats.pet_fields import OF_THE_VALUES, safe_facts
 from lowpet.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -52,20 +52,20 @@ def _fields(path: Path) -> dict[str, Any]:
         pass
     if needed := _NEEDED.search(text):
         raise InputError(f"{path}: not a JSON object{where}, and it gives the image's {needed[0]}; mend or remove it")
-    log.warning("%s: not a JSON object%s; the image is read without it", path, where)
+    log.warning("%s: not a JSON object%s; the image is read without it", path.name, where)
     return {}
 
 
 def read_sidecar(image: Path) -> dict[str, Any]:
     """The facts about an image file. A flawed sidecar is refused only if it gives the units or the frames' times."""
     *above, path = sidecar_files(image)
-    inherited = {key: value for each in above for key, value in _fields(each).items()}
+    inherited = {key: value for each in above for key, value in _fields(each).items() if key not in OF_THE_VALUES}
     own = _fields(path) if path.is_file() else {}
     if "LowpetFormat" not in own:
-        return safe_facts(inherited | own, path)
+        return safe_facts(inherited | own, path.name)
     if own["LowpetFormat"] != SIDECAR_FORMAT:
         raise InputError(f"{path}: has format {own['LowpetFormat']!r}, not {SIDECAR_FORMAT}; upgrade lowpet")
-    return safe_facts(inherited, path) | {key: value for key, value in own.items() if not identifies(key)}
+    return safe_facts(inherited, path.name) | {key: value for key, value in own.items() if not identifies(key)}
 
 
 def sidecar_text(facts: dict[str, Any]) -> str:

@@ -67,7 +67,7 @@ def from_nibabel(image: SpatialImage, name: object) -> Image:
             raise InputError(f"has shape {shape}; the limit is {_MOST_FRAMES} frames")
         if isinstance(image, EcatImage):
             _check_whole(*ecat_bytes(image))
-            return from_ecat(image, facts, name)
+            return from_ecat(image, facts)
         stored = image.dataobj
         if (dtype := getattr(stored, "dtype", image.get_data_dtype())).kind not in "biuf":
             raise InputError(f"holds {dtype} values, not real numbers")
