@@ -24,7 +24,7 @@ def made(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("made"), np.random.default_rng(0)
     scan = write_scan(folder, timed(addresses(ball((0, 0, 0), 9, 9000, rng), rng) + PROMPT, 2))
     quick = ("--iterations", 1, "--subsets", 1, "--voxel-mm", 8)
-    lowpet("recon", scan, *quick, "--frames", "2x1", "-o", folder / "frames.nii.gz")
+    lowpet("recon", scan, *quick, "--frames", "1x0.5,1x0.7,1x0.8", "-o", folder / "frames.nii.gz")
     lowpet("recon", scan, *quick, "-o", folder / "whole.nii.gz")
     for name in ("t1.nii", "other.nii"):
         save(folder / name, VALUES, np.eye(4))
@@ -67,6 +67,12 @@ def test_a_raw_dataset_is_valid_lists_itself_and_gives_a_valid_derivative(made, 
     ]
     with pytest.raises(InputError, match="not a derivative"):
         list_pet_images(out)
+
+
+def test_a_series_and_its_whole_scan_get_different_names(made, tmp_path):
+    images = [("sub-1_rec-a", "nlm", series, made / "whole.nii.gz") for series in (True, False)]
+    write_derivative(tmp_path / "out", "Study", images)
+    assert {path.name.split("_")[1] for path in tmp_path.rglob("*.nii.gz")} == {"rec-a", "rec-aframes"}
 
 
 @pytest.mark.parametrize(

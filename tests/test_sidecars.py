@@ -83,6 +83,7 @@ def test_a_denoised_image_keeps_the_acquisition_and_not_the_patient(tmp_path):
     "secret",
     [
         *("Jane Miller", "MILLER", "miller^jane", "JaneMiller", "Müller", "王芳", "dr miller", "qponm", "ofzyxwvut"),
+        *("jane miller", "miller", "joe", "müller"),
         *("2021-03-04", "20210304", "4.3.2021", "03/04/21", "4 march", "Mar 2021", "2021_03_04", "2021-03"),
         *("4711", "id 8812345", "1.2.840.1.2.3", "jm@site.org", "/data/miller/ct", r"d:\miller"),
     ],
@@ -110,6 +111,14 @@ def test_free_text_loses_names_numbers_and_dates(key, secret, caplog):
         ("BodyPart", "EXTREMITY"),
         ("TracerRadionuclide", "^18^Fluorine"),
         ("ReconFilterType", "XYZ Gauss2.00"),
+        *(("AttenuationCorrection", text) for text in ("Activity decay corrected", "DIXON Brain HiRes", "n/a")),
+        *(("AttenuationCorrection", text) for text in ("10-min transmission scan", "CT-based, bilinear scaling")),
+        *(("MolarActivityUnits", text) for text in ("GBq/\N{MICRO SIGN}mol", "MBq/nmol", "mCi/ug", "Bq/g")),
+        ("ReconMethodImplementationVersion", "Syngo VB20 P"),
+        ("PharmaceuticalDoseRegimen", "Single oral dose, 3 hours before the scan"),
+        ("TracerName", "Gallium citrate"),
+        ("TaskName", "Rest"),
+        ("CogAtlasID", "https://www.cognitiveatlas.org/task/id/trm_4c8a834779883"),
     ],
 )
 def test_the_words_of_the_trade_pass(key, text):
@@ -138,7 +147,27 @@ def test_values_get_their_bids_form(typed, meant):
     assert safe_facts(typed, "a.json") == meant
 
 
-@pytest.mark.parametrize("content", [b'{"a": [1,]}', b'{"a": "caf\xe9"}', b'{"a": inf}', b"", b"[1]", b"[" * 99_999])
+def test_translated_units_pass_as_they_are():
+    for code in (
+        "CM2ML",
+        "CNTS",
+        "CPS",
+        "1CM",
+        "PCNT",
+        "MGMINML",
+        "UMOLMINML",
+        "MLMING",
+        "STDDEV",
+        "hounsfield",
+        "a.u.",
+    ):
+        assert "removed" not in (units := safe_facts({"Units": code}, "a.json")["Units"]) and units != code
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b'{"a": [1,]}', b'{"a": "in units of mm",}', b'{"a": "caf\xe9"}', b'{"a": inf}', b"", b"[1]", b"[" * 99_999],
+)
 def test_a_flawed_sidecar_that_is_not_needed_does_not_block_its_image(tmp_path, content):
     assert read_image(with_sidecar(tmp_path, content), series=True).facts == {"TimeStep": 1}
 

@@ -9,6 +9,7 @@ import nibabel as nib
 import numpy as np
 from nibabel.spatialimages import SpatialImage
 from numpy.typing import ArrayLike
+lazy from torch import Tensor
 
 from lowpet.formats.image_names import NIFTI, beside, ending, output_files, parts
 from lowpet.formats.interfile import Header
@@ -22,6 +23,7 @@ from lowpet.runtime.errors import InputError
 lazy from lowpet.formats.dicom import read_series
 
 __all__ = [
+    "ImageLike",
     "as_image",
     "beside",
     "checked",
@@ -31,6 +33,8 @@ __all__ = [
     "read_sidecar",
     "write_image",
 ]
+
+type ImageLike = str | os.PathLike[str] | SpatialImage | Image | np.ndarray | Tensor
 
 _SMALLEST_VOXEL_MM, _WIDEST_MM = 0.01, 4000.0
 
@@ -60,7 +64,7 @@ def read_image(path: str | os.PathLike[str], *, series: bool = False, constant: 
 
 
 def as_image(
-    value: object,
+    value: ImageLike,
     *,
     voxel_mm: ArrayLike | None = None,
     series: bool = False,

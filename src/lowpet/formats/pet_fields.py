@@ -86,6 +86,12 @@ def _time_of_day(value: Any) -> str:
     return f"{found[1]:0>2}:{found[2]}{found[3] or ':00'}"
 
 
+def _task_term(value: Any) -> str:
+    if not re.fullmatch(r"https?://([a-z]+\.)?(cognitiveatlas|cogpo)\.org/\S*", _text(value)):
+        raise ValueError("an address at cognitiveatlas.org or cogpo.org")
+    return _text(value)
+
+
 type _Kind = Callable[[Any], Any]
 
 
@@ -107,12 +113,13 @@ _NAMES: dict[_Kind, str] = {
         InjectedRadioactivityUnits InjectedMassUnits SpecificRadioactivityUnits TracerMolecularWeightUnits
         InjectedMassPerWeightUnits MolarActivityUnits InfusionSpeedUnits PharmaceuticalDoseUnits
         PharmaceuticalDoseRegimen Anaesthesia ReconMethodName ReconMethodImplementationVersion AttenuationCorrection
-        AttenuationCorrectionMethodReference
+        AttenuationCorrectionMethodReference TaskName TaskDescription Instructions
         Modality ReconstructionMethod AttenuationCorrectionMethod DecayCorrection""",
     _number: """InjectedRadioactivity TracerMolecularWeight InjectedMassPerWeight MolarActivity InfusionRadioactivity
         InfusionStart InfusionSpeed InjectedVolume ScanStart InjectionStart InjectionEnd ImageDecayCorrectionTime
         DoseCalibrationFactor
         RadionuclideTotalDose RadionuclideHalfLife RadionuclidePositronFraction""",
+    _task_term: "CogAtlasID CogPOID",
     _percentage: "Purity",
     _number_or_unknown: "InjectedMass SpecificRadioactivity",
     _flag: "ImageDecayCorrected NonlinearGradientCorrection",  # BIDS asks the second of an MR that comes with a PET
@@ -130,7 +137,7 @@ FIELDS = {name: kind for kind, names in _NAMES.items() for name in names.split()
 OF_THE_VALUES = {"SUVType": _text, "SUVFactor": _number, "ActivityFactor": _number}
 FIELDS |= {"PatientPosition": _text, "BodyWeight": _number} | OF_THE_VALUES
 # These are written if the user gives them for a dataset, and never taken from a header.
-SITE_FIELDS = dict.fromkeys(("InstitutionName", "InstitutionAddress", "InstitutionalDepartmentName", "TaskName"), _text)
+SITE_FIELDS = dict.fromkeys(("InstitutionName", "InstitutionAddress", "InstitutionalDepartmentName"), _text)
 
 
 def spelling(name: str) -> str:
@@ -169,7 +176,7 @@ def without_identifiers(facts: Mapping[str, Any], source: str, secrets: set[str]
         if identifies(name):
             continue
         kept[name] = value
-        if name in FIELDS and FIELDS[name] is not _time_of_day:
+        if name in FIELDS and FIELDS[name] not in (_time_of_day, _task_term):
             items, compound = value if isinstance(value, list) else [value], FIELDS[name] is _compound
             clean = [anonymous(item, secrets, compound=compound) if isinstance(item, str) else item for item in items]
             if clean != items:

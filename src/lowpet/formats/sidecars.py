@@ -18,7 +18,7 @@ SIDECAR_FORMAT = 1
 _MOST_SIDECAR_BYTES = 1 << 26
 _DEEPEST_IN_BIDS = 4  # the dataset, the subject, the session and the datatype
 # A sidecar that names one of these says what the voxels' values mean.
-_NEEDED = re.compile(r"\b(Units|FrameDuration|FrameTimesStart|SUVFactor)\b", re.IGNORECASE)
+_NEEDED = re.compile(r"""\b(Units|FrameDuration|FrameTimesStart|SUVFactor)["'”]?\s*[:=]""", re.IGNORECASE)
 
 
 def sidecar_files(image: Path) -> list[Path]:
@@ -51,7 +51,7 @@ def _fields(path: Path) -> dict[str, Any]:
     except ValueError, RecursionError:
         pass
     if needed := _NEEDED.search(text):
-        raise InputError(f"{path}: not a JSON object{where}, and it gives the image's {needed[0]}; mend or remove it")
+        raise InputError(f"{path}: not a JSON object{where}, and it gives the image's {needed[1]}; mend or remove it")
     log.warning("%s: not a JSON object%s; the image is read without it", path.name, where)
     return {}
 
