@@ -1,0 +1,7 @@
+"""DICOM image series, in and out."""
+
+from lowpet.formats.dicom.derived import write_derived_series
+from lowpet.formats.dicom.reader import read_series
+from lowpet.formats.dicom.writer import write_series
+
+__all__ = ["read_series", "write_derived_series", "write_series"]

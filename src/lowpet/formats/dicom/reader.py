@@ -1,0 +1,45 @@
+"""A DICOM series as an image."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lowpet.formats.dicom.facts import pet_facts
+from lowpet.formats.dicom.scaling import Rescale, rescale_of, units_of
+from lowpet.formats.dicom.stack import Stack, read_stack
+from lowpet.formats.siemens.wrappers import quiet_pydicom
+from lowpet.image.image import Image
+from lowpet.runtime.errors import about
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """All that the headers say. The image's values are each slice's rescaled values times its gain."""
+
+    stack: Stack
+    rescales: list[Rescale]
+    gains: np.ndarray
+    facts: dict[str, Any]
+
+    @classmethod
+    def open(cls, path: Path) -> Series:
+        stack = read_stack(path)
+        rescales, modality = list(map(rescale_of, stack.slices)), stack.slices[0].text("Modality")
+        facts, gains = units_of(stack.slices, rescales)
+        if modality == "PT":
+            facts, decay = pet_facts(stack, facts)
+            gains = gains * decay
+        return cls(
+            stack, rescales, gains, {"Modality": modality if modality in ("PT", "MR", "CT") else "other"} | facts
+        )
+
+
+def read_series(path: Path) -> Image:
+    """The one series in a folder, or the series to which one file belongs, in the units that it is stored in."""
+    with quiet_pydicom(), about(path):
+        series = Series.open(path)
+        slopes, intercepts = series.gains * np.transpose([(each.slope, each.intercept) for each in series.rescales])
+        data = series.stack.values(slopes, intercepts)
+    return Image(np.ascontiguousarray(data[..., 0]) if data.shape[3] == 1 else data, series.stack.affine, series.facts)
