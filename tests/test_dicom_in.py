@@ -118,6 +118,7 @@ def timed(clock=lambda start_s: f"1100{start_s:02}", mark=lambda start_s, length
     return pet_slices(DYNAMIC, each, **changes)
 
 
+@pytest.mark.filterwarnings("ignore:Invalid value for VR TM")
 @pytest.mark.parametrize(
     "changes",
     [

@@ -179,15 +179,16 @@ def test_a_reconstruction_gives_a_viewer_the_right_suv(tmp_path, frames_s):
     write_series(image := reconstruction(frames_s), folder := tmp_path / "series")
     assert errors(folder) == set() and image.data.min() < 0
     same(theirs := converted(folder), image)
-    assert theirs.facts["FrameDuration"] == image.facts["FrameDuration"]
-    assert len(frames_s) == 1 or theirs.facts["FrameTimesStart"] == image.facts["FrameTimesStart"]
+    if len(frames_s) > 1:  # dcm2niix gives no times for a single frame
+        assert all(theirs.facts[key] == image.facts[key] for key in ("FrameTimesStart", "FrameDuration"))
     for part, frame_s in zip(headers(folder)[::6], frames_s, strict=True):
         assert viewers_factor(part) == pytest.approx(image.facts["SUVFactor"], rel=1e-5)
         assert part.DecayFactor == pytest.approx(1 / mean_left(*frame_s))
         assert (part.PatientName, part.PatientID, part.PatientWeight) == ("", "", 80)
     same(ours := read_series(folder), image)
-    for key in image.facts.keys() - {"Uncorrected"}:
-        assert ours.facts[key] == pytest.approx(image.facts[key], rel=1e-5)
+    for key in image.facts.keys() - {"Uncorrected", "SUVFactor"}:
+        assert ours.facts[key] == image.facts[key]
+    assert ours.facts["SUVFactor"] == pytest.approx(image.facts["SUVFactor"], rel=1e-5)
 
 
 def test_the_patient_comes_from_the_named_series_and_the_injection_does_not(tmp_path):

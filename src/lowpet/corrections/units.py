@@ -57,7 +57,7 @@ def activity_factor(facts: Facts) -> float | None:
 
 def suv_factor(facts: Facts) -> np.ndarray:
     """The factor from the image's values to body-weight SUV: one, or one for each frame. It refuses impossible ones."""
-    if facts.get("AttenuationCorrection") == "none":
+    if str(facts.get("AttenuationCorrection", "")).lower() == "none":
         raise InputError("the image is not corrected for attenuation, so it has no SUV; give the corrected series")
     to_bq, stated = activity_factor(facts), _stated_suv_factor(facts)
     if stated is None:

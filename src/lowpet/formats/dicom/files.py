@@ -43,6 +43,9 @@ def series_headers(path: Path) -> dict[Path, Dataset]:
         count += (size("Rows") or 0) * (size("Columns") or 0) * (size("NumberOfFrames") or 1)
     if count > MOST_VOXELS:
         raise InputError(f"has {count:,.0f} voxels; the limit is {MOST_VOXELS:,}")
+    for file, header in members.items():
+        if not any(key in header for key in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
+            raise damaged(file, "it has no pixels")
     return members
 
 
