@@ -16,7 +16,7 @@ from lowpet.corrections.tracer import Tracer
 from lowpet.image.image import Image
 from lowpet.runtime.errors import InputError
 from lowpet.scanner.frame import Frame
-lazy from lowpet.corrections.suv import in_suv, suv_per_bq_per_ml, with_plausible_dose
+lazy from lowpet.corrections.suv import NO_SUV, implausibility, suv_per_bq_per_ml
 
 Facts = dict[str, Any]
 
@@ -84,7 +84,8 @@ def tracer_of(facts: Facts) -> Tracer:
     )
     if tracer.half_life_s is None:
         tracer = tracer.completed()
-    to_bq, to_suv, dose_bq = activity_factor(facts), _positive(facts, "SUVFactor"), tracer.dose_at_start_bq
+    to_bq, to_suv = activity_factor(facts), _positive(facts, "SUVFactor")
+    dose_bq = tracer.dose_at_start_bq or _positive(facts, "DoseAtScanStart")
     if tracer.weight_kg is None and to_bq and to_suv and dose_bq and facts.get("ImageDecayCorrected"):
         return replace(tracer, weight_kg=to_suv / to_bq * dose_bq / 1000)
     return tracer
@@ -92,7 +93,7 @@ def tracer_of(facts: Facts) -> Tracer:
 
 def reference_time_s(facts: Facts) -> float | None:
     """The time to which the image is decay-corrected; for an image that is not, the scan's start."""
-    if facts.get("ImageDecayCorrected") is None:
+    if facts.get("ImageDecayCorrected") not in (True, False):  # the text "false" is neither
         return None
     if facts["ImageDecayCorrected"]:
         return _number(facts, "ImageDecayCorrectionTime")
@@ -128,8 +129,11 @@ def _why_not_quantitative(facts: Facts) -> str:
 
 def _frames_s(facts: Facts) -> tuple[np.ndarray, np.ndarray] | None:
     """The frames' starts and durations."""
-    starts_s, durations_s = (np.ravel(facts.get(key, [])).astype(float) for key in ("FrameTimesStart", "FrameDuration"))
-    return (starts_s, durations_s) if 0 < len(starts_s) == len(durations_s) and durations_s.min() > 0 else None
+    try:
+        times_s = np.array([np.ravel(facts.get(key, [])) for key in ("FrameTimesStart", "FrameDuration")], float)
+    except TypeError, ValueError:
+        return None
+    return (times_s[0], times_s[1]) if times_s.size and np.isfinite(times_s).all() and times_s[1].min() > 0 else None
 
 
 def _checked_tracer(facts: Facts) -> Tracer:
@@ -152,6 +156,8 @@ def _suv_per_bq_per_ml(facts: Facts) -> np.ndarray:
         "the frames' times (FrameTimesStart and FrameDuration)": frames if corrected in (False, 0) else True,
     }
     if missing := [name for name, value in needed.items() if value is None]:
+        if reasons := [text for text in facts.get("Warnings", []) if NO_SUV in text]:
+            raise InputError(reasons[0])
         raise InputError(
             f"going between Bq/mL and SUV needs what the image does not state: {'; '.join(missing)}. "
             "Export it with that, or add it to the sidecar of a NIfTI copy"
@@ -178,18 +184,17 @@ def _decay_corrected(facts: Facts) -> Facts:
 
 def _check_against_activity(image: Image, to_bq: float, to_suv: np.ndarray) -> None:
     """Refuse a dose or weight that is possible in itself, and that the activity in the image contradicts."""
-    tracer, frames = tracer_of(image.facts), _frames_s(image.facts)
-    if frames and tracer.dose_at_start_bq and image.facts["ImageDecayCorrected"]:
+    dose_bq, frames = tracer_of(image.facts).dose_at_start_bq, _frames_s(image.facts)
+    if frames and dose_bq:
         mean = image.mean_frame()
         facts = {
-            "Units": "Bq/mL",
-            "DoseAtScanStart": tracer.dose_at_start_bq,
             "SUVFactor": float(to_suv[0]) / to_bq,
             "InjectionStart": image.facts["InjectionStart"],
             "FrameTimesStart": frames[0],
             "FrameDuration": frames[1],
         }
-        in_suv(with_plausible_dose(Image(mean.data * np.float32(to_bq), mean.affine, facts)))
+        if reason := implausibility(Image(mean.data * np.float32(to_bq), mean.affine, facts), dose_bq):
+            raise InputError(f"{NO_SUV}, since {reason}")
 
 
 def _scaled(image: Image, factors: np.ndarray) -> np.ndarray:

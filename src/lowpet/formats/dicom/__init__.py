@@ -2,6 +2,6 @@
 
 from lowpet.formats.dicom.derived import write_derived_series
 from lowpet.formats.dicom.reader import read_series
-from lowpet.formats.dicom.writer import write_series
+from lowpet.formats.dicom.writer import check_destination, write_series
 
-__all__ = ["read_series", "write_derived_series", "write_series"]
+__all__ = ["check_destination", "read_series", "write_derived_series", "write_series"]

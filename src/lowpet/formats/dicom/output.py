@@ -14,11 +14,15 @@ from lowpet.runtime.errors import InputError
 _LARGEST = 32_700  # with room for the slope's rounding
 
 
+def check_new(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise InputError(f"{folder}: exists; name a new folder for the series")
+
+
 @contextmanager
 def new_folder(folder: Path) -> Iterator[Path]:
     """An empty folder, which becomes `folder` if the block succeeds."""
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        raise InputError(f"{folder}: exists; name a new folder for the series")
+    check_new(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
         (partial := Path(scratch, "series")).mkdir()

@@ -12,6 +12,7 @@ from lowpet.formats.dicom.stack import Stack, read_stack
 from lowpet.formats.siemens.wrappers import quiet_pydicom
 from lowpet.image.image import Image
 from lowpet.runtime.errors import about
+from lowpet.runtime.warnings import recording, warn, with_warnings
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,4 +43,9 @@ def read_series(path: Path) -> Image:
         series = Series.open(path)
         slopes, intercepts = series.gains * np.transpose([(each.slope, each.intercept) for each in series.rescales])
         data = series.stack.values(slopes, intercepts)
-    return Image(np.ascontiguousarray(data[..., 0]) if data.shape[3] == 1 else data, series.stack.affine, series.facts)
+    with recording() as warnings:
+        for key, found in zip(("NumberOfSlices", "NumberOfTimeSlices"), data.shape[2:], strict=True):
+            if found < (stated := series.stack.slices[0].number(key) or 0):  # archives hold such parts of a series
+                warn(f"the DICOM series is not whole: its {key} is {stated:g}, and {found} are there")
+    facts = with_warnings(series.facts, warnings) if warnings else series.facts
+    return Image(np.ascontiguousarray(data[..., 0]) if data.shape[3] == 1 else data, series.stack.affine, facts)

@@ -1,6 +1,5 @@
 """Slices in their order in space and time, and their values."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,8 +14,6 @@ from lowpet.formats.dicom.attributes import Slice, damaged, intact, slices_in
 from lowpet.formats.dicom.files import series_headers
 from lowpet.formats.dicom.times import acquisition_starts
 from lowpet.runtime.errors import InputError
-
-log = logging.getLogger(__name__)
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _SAME_HEIGHT_MM = 0.02
@@ -93,9 +90,6 @@ def read_stack(path: Path) -> Stack:
     if len(set(map(len, levels))) > 1 or abs(uneven_mm).max() > limit_mm or abs(strays_mm).max() > 10 * limit_mm:
         raise InputError(f"its {len(slices)} slices do not form an evenly spaced volume; some are missing")
 
-    for key, found in (("NumberOfSlices", len(levels)), ("NumberOfTimeSlices", len(levels[0]))):
-        if found < (stated := slices[0].number(key) or 0):  # the standard allows a part of a series
-            log.warning("%s: its %s is %d, and %d are there", path, key, stated, found)
     affine = np.eye(4)
     affine[:3] = np.stack([row * spacing_mm[1], column * spacing_mm[0], step_mm, lowest_mm], axis=1)
     ordered = [slices[n] for n in np.transpose(levels).ravel()]

@@ -1,6 +1,5 @@
 """A reconstruction as a new DICOM PET series, from which a viewer can compute SUV."""
 
-import logging
 import math
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -18,14 +17,13 @@ from lowpet.corrections.units import activity_factor, quantified, reference_time
 from lowpet.formats.dicom import times
 from lowpet.formats.dicom.attributes import Attributes
 from lowpet.formats.dicom.files import series_headers
-from lowpet.formats.dicom.output import decimal, item, new_folder, quantised, slices_of
+from lowpet.formats.dicom.output import check_new, decimal, item, new_folder, quantised, slices_of
 from lowpet.formats.dicom.scaling import UNITS, weight_kg
 from lowpet.formats.dicom.stack import LPS_TO_RAS
 from lowpet.formats.siemens.wrappers import quiet_pydicom
 from lowpet.image.image import Image
 from lowpet.runtime.errors import InputError, about
-
-log = logging.getLogger(__name__)
+from lowpet.runtime.warnings import warn
 
 _NOMINAL_START = datetime(2000, 1, 1, 12)  # DICOM PET needs a date, and ours are not kept
 _MOST_IMAGES = 65_535  # Image Index has 16 bits
@@ -73,6 +71,13 @@ def write_series(image: Image, folder: Path, like: Path | None = None) -> None:
                 dataset.save_as(partial / f"{index + 1:06}.dcm", enforce_file_format=True)
 
 
+def check_destination(folder: Path, like: Path | None = None) -> None:
+    """Refuse a `folder` or `like` that `write_series` would refuse, before the image has been made."""
+    check_new(folder)
+    with quiet_pydicom():
+        _known(like)
+
+
 def _known(like: Path | None) -> Attributes:
     if like is None:
         return Attributes(())
@@ -109,7 +114,7 @@ def _for_viewers(image: Image, other_weight_kg: float | None) -> tuple[Image, Tr
     try:
         tracer.check()
     except InputError as error:
-        log.warning("the DICOM series gets no dose, and so no SUV, since %s", error)
+        warn(f"the DICOM series gets no dose, and so no SUV, since {error}")
         tracer = Tracer(tracer.radionuclide)
         facts = {key: value for key, value in facts.items() if key != "SUVFactor" or not activity_factor(facts)}
     image = replace(image, facts=facts)
@@ -136,7 +141,7 @@ def _dated(prefix: str, moment: datetime) -> dict[str, str]:
 
 def _series(image: Image, tracer: Tracer, zero: datetime) -> dict[str, Any]:
     facts, dynamic = image.facts, image.data.ndim == 4
-    code = next((code for code, name in UNITS.items() if name == facts.get("Units")), "PROPCNTS")
+    code = next((code for code, name in UNITS.items() if name.lower() == str(facts.get("Units")).lower()), "PROPCNTS")
     if "Uncorrected" in facts:
         corrections = [code for name, code in _CORRECTIONS.items() if name not in facts["Uncorrected"]]
     else:
