@@ -19,7 +19,7 @@ from lowpet import InputError
 from lowpet.acquisition.coincidences import DELAYED
 from lowpet.api.scans import open_scan, read_listmode
 from lowpet.formats.petsird import stream
-from lowpet.formats.petsird.records import preamble
+from lowpet.formats.petsird.versions import preamble
 from lowpet.scanner.events import Events
 
 RING = Panels(radius_mm=60.0, panels=8, across=6, rings=4, tof_bins=131)
@@ -176,7 +176,12 @@ def test_another_version_a_cut_and_a_moving_bed_are_named(tmp_path, mixed):
     content, path = mixed.read_bytes(), tmp_path / "s.petsird"
     path.write_bytes(content.replace(b'"tofIdx"', b'"tofIDX"'))
     assert "another version" in refused("info", path)
-    for size in [7, 5000, len(preamble()) + 50, *np.linspace(len(preamble()), len(content) - 1, 150).astype(int)]:
+    for size in [
+        7,
+        5000,
+        len(preamble("0.12")) + 50,
+        *np.linspace(len(preamble("0.12")), len(content) - 1, 150).astype(int),
+    ]:
         path.write_bytes(content[:size])
         with pytest.raises(InputError, match="cut off"):
             read_listmode(path)
@@ -189,7 +194,7 @@ def test_another_version_a_cut_and_a_moving_bed_are_named(tmp_path, mixed):
 @settings(max_examples=150)
 def test_a_damaged_file_is_read_or_refused(mixed, seed, run):
     rng, content = np.random.default_rng(seed), np.fromfile(mixed, np.uint8)
-    at = rng.integers(len(preamble()), len(content) - run)
+    at = rng.integers(len(preamble("0.12")), len(content) - run)
     content[at : at + run] = rng.choice([0, 0x80, 0xFF, rng.integers(256)])
     content.tofile(path := mixed.with_name("damaged"))
     try:

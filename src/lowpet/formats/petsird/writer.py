@@ -1,90 +1,144 @@
 """Writing a cylindrical scanner's events as PETSIRD."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import petsird
 from numba import njit
-from petsird import binary
 
 from lowpet.acquisition.coincidences import DELAYED
 from lowpet.acquisition.cylinder import Cylinder, CylinderScan, Stretch
 from lowpet.corrections.calibration import efficiency_scale
 from lowpet.corrections.nuclides import NUCLIDES
-from lowpet.formats.petsird.decoder import BED, DEAD_TIME, EVENTS
+from lowpet.formats.petsird import VERSIONS
+from lowpet.formats.petsird.decoder import BED, DEAD_TIME, TAGS
 from lowpet.formats.petsird.exam import exam_of
-from lowpet.formats.petsird.records import preamble, record_bytes
+from lowpet.formats.petsird.records import record_bytes
 from lowpet.formats.petsird.scanner import PER_ML
+from lowpet.formats.petsird.schema import parse_schema
+from lowpet.formats.petsird.versions import preamble, schema_text
 from lowpet.runtime.atomic import atomic
 from lowpet.runtime.errors import InputError
 from lowpet.scanner.crystal_pairs import NEVER
+from lowpet.scanner.frame import Frame
 from lowpet.scanner.orientation import POSITIONS, TO_EQUIPMENT, scanner_to_ras
 
+_FOR_STIR = "0.8", "0.9"
+_EVENTS = 0  # the case of a block of events, which has the same layout in all VERSIONS
 _DEPTH_MM = 20.0  # of a crystal, whose centre is where lines of response end
 
 
-def _transform(turn: float, shift_mm: Iterable[float]) -> Any:
+@dataclass(frozen=True)
+class _Numbering:
+    """The order of the crystals in the file.
+
+    STIR does not place crystals by their positions. It takes the modules, and the crystals in each, to go along the
+    axis first and to be evenly spaced round the ring, and the x of the first crystal to be the radius. So its versions
+    are written that way, with the gaps as crystals that count nothing. The others keep the Cylinder's order.
+    """
+
+    cylinder: Cylinder
+    for_stir: bool
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """(2, modules, crystals in one): the ring and the position of each."""
+        if not self.for_stir:
+            return self.cylinder.places
+        scanner, length = self.cylinder.scanner, self.cylinder.module_rings
+        block, low, round_, up = np.ix_(
+            range(self.cylinder.blocks), range(0, scanner.rings, length), range(scanner.block), range(length)
+        )
+        places = np.stack(np.broadcast_arrays(low + up, block * scanner.block + round_))
+        return places.reshape(2, block.size * low.size, -1)
+
+    @cached_property
+    def crystals(self) -> np.ndarray:
+        """(modules, crystals in one): the Cylinder's number of each, or -1 for a gap."""
+        return np.asarray(self.cylinder.crystal_at[*self.places])
+
+    @cached_property
+    def bins(self) -> np.ndarray:
+        """The file's number of each of the Cylinder's crystals."""
+        return np.argsort(self.crystals, axis=None)[np.count_nonzero(self.crystals < 0) :].astype(np.uint32)
+
+    def by_bin(self, by_crystal: np.ndarray, at_gaps: float) -> np.ndarray:
+        return np.where(self.crystals < 0, at_gaps, by_crystal[self.crystals]).ravel()
+
+
+def _transform(turn: float, shift_mm: Iterable[float]) -> dict[str, Any]:
     """A turn about z, and then a shift."""
     cos, sin, (x, y, z) = np.cos(turn), np.sin(turn), shift_mm
-    return petsird.RigidTransformation(matrix=np.array([[cos, -sin, 0, x], [sin, cos, 0, y], [0, 0, 1, z]], np.float32))
+    return {"matrix": np.array([[cos, -sin, 0, x], [sin, cos, 0, y], [0, 0, 1, z]])}
 
 
-def _geometry(cylinder: Cylinder) -> Any:
-    scanner, (rings, positions) = cylinder.scanner, cylinder.places
+def _geometry(numbering: _Numbering) -> dict[str, Any]:
+    scanner, (rings, positions) = numbering.cylinder.scanner, numbering.places
     per_position = 2 * np.pi / scanner.crystals
     size_mm = np.array([per_position * scanner.radius_mm, _DEPTH_MM, scanner.ring_pitch_mm])
     signs = [(x, *others) for x in (-1, 1) for others in ((-1, -1), (-1, 1), (1, 1), (1, -1))]
-    box = petsird.BoxShape(corners=[petsird.Coordinate(c=(size_mm * each / 2).astype(np.float32)) for each in signs])
-    centres_mm = cylinder.crystals_mm[: rings.shape[1]] @ TO_EQUIPMENT[:3, :3]
-    elements = petsird.ReplicatedBoxSolidVolume(
-        object=petsird.BoxSolidVolume(shape=box),
-        transforms=list(map(_transform, per_position * positions[0], centres_mm, strict=True)),
-    )
-    shifts_mm = np.outer(rings[:, 0], [0, 0, -scanner.ring_pitch_mm])
-    modules = petsird.ReplicatedDetectorModule(
-        object=petsird.DetectorModule(detecting_elements=elements),
-        transforms=list(map(_transform, per_position * (positions[:, 0] - positions[0, 0]), shifts_mm, strict=True)),
-    )
-    return petsird.ScannerGeometry(replicated_modules=[modules])
+    turn = np.pi / 2 * numbering.for_stir  # takes position 0 from the top to the x axis; the modules turn it back
+    centres_mm = np.column_stack([scanner.ring_xy_mm(positions[0]), scanner.ring_z_mm(rings[0])])
+    centres_mm = centres_mm @ TO_EQUIPMENT[:3, :3] @ _transform(turn, (0, 0, 0))["matrix"][:, :3].T
+    elements = {
+        "object": {"shape": {"corners": [{"c": size_mm * each / 2} for each in signs]}},
+        "transforms": list(map(_transform, per_position * positions[0] + turn, centres_mm, strict=True)),
+    }
+    turns = per_position * (positions[:, 0] - positions[0, 0]) - turn
+    transforms = list(map(_transform, turns, np.outer(rings[:, 0], [0, 0, -scanner.ring_pitch_mm]), strict=True))
+    return {"replicatedModules": [{"object": {"detectingElements": elements}, "transforms": transforms}]}
 
 
-def _efficiencies(scan: CylinderScan) -> Any:
+def _module_pairs(scan: CylinderScan, numbering: _Numbering) -> tuple[Any, np.ndarray]:
+    """The symmetry group of each pair of modules, and the groups' tables. Up to 0.9 pairs are listed in both orders."""
     pairs, size = scan.detectors.pairs, scan.cylinder.places.shape[2]
-    groups = np.where(pairs.start == NEVER, -1, pairs.start // size**2)
-    tables = pairs.values.reshape(-1, size, size)
+    groups, tables = np.where(pairs.start == NEVER, -1, pairs.start // size**2), pairs.values.reshape(-1, size, size)
+    if not numbering.for_stir:
+        return [row[: n + 1] for n, row in enumerate(groups)], tables
+    reverse = np.where(groups < 0, -1, groups + len(tables)).T
+    groups = np.where(np.tri(len(groups), dtype=bool), groups, reverse)
+    modules, elements = numbering.crystals[:, -1] // size, numbering.crystals[0].clip(min=0)
+    tables = tables[:, elements[:, None], elements]
+    return groups[np.ix_(modules, modules)], np.concatenate([tables, tables.transpose(0, 2, 1)])
+
+
+def _efficiencies(scan: CylinderScan, numbering: _Numbering) -> dict[str, Any]:
     factor, description = 1.0, "relative only"
     if scan.detectors.bq_s_per_count and scan.tracer.branching:
         # The file names only the nuclide, so the factor takes up any other branching that the scanner assumed.
         usual = NUCLIDES[name].branching if (name := scan.tracer.radionuclide) in NUCLIDES else scan.tracer.branching
         factor, description = efficiency_scale(scan.detectors.bq_s_per_count) * scan.tracer.branching / usual, PER_ML
-    return petsird.DetectionEfficiencies(
-        method_description=f"{'Components of the norm' if scan.normalised else 'Geometry alone'}, {description}",
-        calibration_factor=factor,
-        detection_bin_efficiencies=[pairs.crystal],
-        module_pair_sgidlut=[[[row[: n + 1].tolist() for n, row in enumerate(groups)]]],
-        module_pair_efficiencies_vectors=[
-            [[petsird.ModulePairEfficiencies(values=table, sgid=n) for n, table in enumerate(tables)]]
-        ],
-    )
+    groups, tables = _module_pairs(scan, numbering)
+    return {
+        "methodDescription": f"{'Components of the norm' if scan.normalised else 'Geometry alone'}, {description}",
+        "calibrationFactor": factor,
+        "detectionBinEfficiencies": [numbering.by_bin(scan.detectors.pairs.crystal, 0)],
+        "modulePairSGIDLUT": [[groups]],
+        "modulePairEfficienciesVectors": [[[{"values": table, "sgid": n} for n, table in enumerate(tables)]]],
+    }
 
 
-def _header(scan: CylinderScan) -> Any:
+def _header(scan: CylinderScan, numbering: _Numbering) -> dict[str, Any]:
+    """With the fields of every version."""
     scanner, (edges_mm, fwhm_mm) = scan.cylinder.scanner, scan.cylinder.window
-    information = petsird.ScannerInformation(
-        model_name=scanner.name,
-        scanner_geometry=_geometry(scan.cylinder),
-        collimator_type="NONE",
-        tof_bin_edges=[[petsird.BinEdges(edges=edges_mm.astype(np.float32))]],
-        tof_resolution=[[fwhm_mm or float(np.ptp(edges_mm))]],
-        event_energy_bin_edges=[petsird.BinEdges(edges=np.array(scanner.energy_window_kev, np.float32))],
-        energy_resolution_at_511=[scanner.energy_resolution],
-        prompt_event_policy=petsird.CoincidencePolicy.OTHER,
-        delayed_event_policy=petsird.CoincidencePolicy.OTHER,
-        detection_efficiencies=_efficiencies(scan),
-    )
-    return petsird.Header(scanner=information, exam=exam_of(scan.tracer, scan.orientation))
+    information = {
+        "modelName": scanner.name,
+        "scannerGeometry": _geometry(numbering),
+        "collimatorType": "NONE",
+        "tofBinEdges": [[{"edges": edges_mm}]],
+        "tofResolution": [[fwhm_mm or float(np.ptp(edges_mm))]],
+        "eventEnergyBinEdges": [{"edges": scanner.energy_window_kev}],
+        "energyResolutionAt511": [scanner.energy_resolution],
+        "promptEventPolicy": "other",
+        "delayedEventPolicy": "other",
+        "promptEventsAreStored": True,
+        "delayedEventsAreStored": True,
+        "detectionEfficiencies": _efficiencies(scan, numbering),
+    }
+    return {"scanner": information, "exam": exam_of(scan.tracer, scan.orientation)}
 
 
 @njit(cache=True, _nrt=False)
@@ -104,7 +158,7 @@ def _encode(rows: np.ndarray, start_ms: int, stop_ms: int, bins: int) -> np.ndar
         end, delayeds = begin, 0
         while end < len(rows) and rows[end, 3] <= now:
             end, delayeds = end + 1, delayeds + (rows[end, 2] == DELAYED)
-        at = _put(out, _put(out, _put(out, _put(out, at, EVENTS), now), now + 1), 0)
+        at = _put(out, _put(out, _put(out, _put(out, at, _EVENTS), now), now + 1), 0)
         for delayed in (False, True):
             at = _put(out, _put(out, _put(out, at, 1), 1), delayeds if delayed else end - begin - delayeds)
             for n in range(begin, end):
@@ -115,24 +169,29 @@ def _encode(rows: np.ndarray, start_ms: int, stop_ms: int, bins: int) -> np.ndar
     return out[:at]
 
 
-def _alone(kind: int, serializer: Any, block: Any) -> bytes:
-    return bytes([1, kind]) + record_bytes(serializer, block)
-
-
-def write_petsird(scan: CylinderScan, stretches: Iterable[Stretch], path: Path) -> None:
+def write_petsird(scan: CylinderScan, stretches: Iterable[Stretch], path: Path, *, version: str = "0.12") -> None:
+    """`version` is one of VERSIONS. STIR reads 0.9."""
+    if version not in VERSIONS:
+        raise InputError(f"PETSIRD cannot be written in version {version!r}; choose from {', '.join(VERSIONS)}")
     if scan.orientation not in POSITIONS:
         raise InputError(f"PETSIRD cannot hold the orientation {scan.orientation}; choose from {', '.join(POSITIONS)}")
     bed_mm = (TO_EQUIPMENT @ np.linalg.inv(scanner_to_ras(scan.orientation, scan.bed_mm)))[:3, 3]
+    schema, numbering = parse_schema(schema_text(version)), _Numbering(scan.cylinder, version in _FOR_STIR)
+
+    def alone(kind: int, frame: Frame, **fields: Any) -> bytes:
+        """A batch of one block."""
+        block = {"timeInterval": {"start": frame.start_ms, "stop": frame.stop_ms}, **fields}
+        return b"\1" + record_bytes(schema["timeBlocks"], (TAGS[kind], block))
+
     with atomic(path) as partial, partial.open("wb") as file:
-        file.write(preamble() + record_bytes(binary.HeaderSerializer(), _header(scan)))
+        file.write(preamble(version) + record_bytes(schema["header"], _header(scan, numbering)))
         for number, (frame, rows, live) in enumerate(stretches):
-            interval = petsird.TimeInterval(start=frame.start_ms, stop=frame.stop_ms)
             if number == 0 and scan.bed_mm:
-                bed = petsird.BedMovementTimeBlock(time_interval=interval, transform=_transform(0, bed_mm))
-                file.write(_alone(BED, binary.BedMovementTimeBlockSerializer(), bed))
+                file.write(alone(BED, frame, transform=_transform(0, bed_mm)))
+            if numbering.for_stir:
+                rows = np.hstack([numbering.bins[rows[:, :2]], rows[:, 2:]])
             file.write(_encode(rows, frame.start_ms, frame.stop_ms, len(scan.cylinder.window[0]) - 1).data)
             if live is not None:
-                fractions = petsird.AliveTimeFractions(singles_alive_time_fractions=[live.astype(np.float32)])
-                dead_time = petsird.DeadTimeTimeBlock(time_interval=interval, alive_time_fractions=fractions)
-                file.write(_alone(DEAD_TIME, binary.DeadTimeTimeBlockSerializer(), dead_time))
+                fractions = {"singlesAliveTimeFractions": [numbering.by_bin(live, 1)]}
+                file.write(alone(DEAD_TIME, frame, aliveTimeFractions=fractions))
         file.write(b"\0")
