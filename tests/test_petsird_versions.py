@@ -17,8 +17,10 @@ from panels import Panels
 from lowpet import InputError
 from lowpet.acquisition.coincidences import DELAYED
 from lowpet.acquisition.cylinder import Cylinder, CylinderScan, Stretch
-from lowpet.corrections.calibration import counts_per_activity, suv_per_bq_per_ml
+from lowpet.api.scans import read_listmode
+from lowpet.corrections.calibration import counts_per_activity
 from lowpet.corrections.norm import Norm
+from lowpet.corrections.suv import suv_per_bq_per_ml
 from lowpet.corrections.tracer import Tracer
 from lowpet.formats.images import read_image
 from lowpet.formats.petsird import VERSIONS, stream
@@ -27,6 +29,7 @@ from lowpet.formats.petsird.records import read_record, record_bytes
 from lowpet.formats.petsird.schema import Type
 from lowpet.formats.petsird.versions import preamble, read_schema, schema_text
 from lowpet.formats.petsird.writer import write_petsird
+from lowpet.runtime.warnings import recording as warnings_given
 from lowpet.scanner.events import Events
 from lowpet.scanner.frame import Frame
 
@@ -69,9 +72,11 @@ def test_every_release_gives_the_same_events_efficiencies_and_dead_time(version,
     assert newest.detectors.bq_s_per_count == pytest.approx(1e5 / 2.05) and 0.3 < np.mean(ratios[1] > 0) < 0.4
     np.testing.assert_allclose(ratios[0] * (1 if calibrated else ratios[1].sum() / ratios[0].sum()), ratios[1], 1e-5)
 
-    details = (150e6, -3600, 70) if version not in ("0.7", "0.8", "0.9") else ()
+    details = (150e6, None, 70) if version not in ("0.7", "0.8", "0.9") else ()
     assert scan.tracer == Tracer("Ga68", 4063, 0.8888, *details)
-    assert read_petsird(RELEASES[version]).orientation == ("FFS" if details else "HFS")
+    with warnings_given() as said:
+        assert read_petsird(RELEASES[version]).orientation == ("FFS" if details else "HFS")
+    assert len(said) == 1 and ("at -3000 s if" if details else "how the patient lay") in said[0]
 
 
 def test_every_release_gives_the_same_image_with_the_point_in_its_place(tmp_path):
@@ -121,7 +126,7 @@ def test_what_is_written_in_any_version_reads_back_the_same(tmp_path, recording,
     write_petsird(*recording, tmp_path / "newest")
     write_petsird(*recording, path, version=version)
     scan, newest = read_petsird(path), read_petsird(tmp_path / "newest")
-    assert path.read_bytes().startswith(preamble(version))
+    assert path.read_bytes().startswith(preamble(version)) and scan.stream.origin_ms == 0
     np.testing.assert_array_equal(events_of(scan, 1), events_of(newest, 1))
     np.testing.assert_allclose(scan.to_ras, newest.to_ras, atol=1e-4)
     assert scan.orientation == "FFP" and scan.tracer == replace(source.tracer, injected_at_s=-65.5)
@@ -163,6 +168,7 @@ def test_version_0_9_numbers_its_crystals_as_stir_assumes(tmp_path, recording):
 
 def timed_scan(path, edges_ms, counts, **injection):
     rng, header = np.random.default_rng(0), RING.header()
+    header.exam.patient.patients_weight = 70.0
     header.exam.start_of_acquisition = petsird.DateTime(10**18)
     header.exam.radiopharmaceuticals = [
         petsird.DICOMRadiopharmaceuticalInformation(
@@ -178,7 +184,7 @@ def timed_scan(path, edges_ms, counts, **injection):
         )
         for start, stop, count in zip(edges_ms[:-1], edges_ms[1:], counts, strict=True)
     ]
-    return read_petsird(panels.write(path, header, map(petsird.TimeBlock.EventTimeBlock, blocks)), weight_kg=70)
+    return read_listmode(panels.write(path, header, map(petsird.TimeBlock.EventTimeBlock, blocks)))
 
 
 @pytest.mark.parametrize("late_ms", [122_300, 4_000_000_000])
@@ -189,16 +195,22 @@ def test_time_runs_from_the_first_block(tmp_path, late_ms):
     assert late.frame() == Frame(0, 122_300) and late.tally(late.frame(0, 24.46)).prompts == 40
     exposure_s = 122.3 / np.log(2) / 2
     assert counts_per_activity(late.tracer, late.frame(), 1 / 2.05) == pytest.approx(0.9989 * exposure_s)
-    assert late.tracer.injected_at_s == -60 - late_ms / 1000
-    if late_ms == 122_300:
-        assert suv_per_bq_per_ml(late.tracer) == pytest.approx(2 * suv_per_bq_per_ml(prompt.tracer))
+
+
+def test_a_late_clock_gives_no_suv_until_the_time_of_injection_is_given(tmp_path):
+    assert timed_scan(tmp_path / "s", [500, 1500], [5]).tracer.injected_at_s == -60.5
+    with warnings_given() as said:
+        late = timed_scan(tmp_path / "s", [122_300, 123_300], [5])
+    assert suv_per_bq_per_ml(late.tracer) is None and "at -60 s if" in said[0] and "at -182.3 s if" in said[0]
+    told = read_listmode(tmp_path / "s", injected_s=-122.3)
+    assert suv_per_bq_per_ml(told.tracer) == pytest.approx(70e3 / 50e6)
 
 
 @pytest.mark.parametrize("chunk", [50, 1 << 20])
 def test_a_first_block_that_only_waits_for_a_late_clock_takes_no_time(tmp_path, monkeypatch, chunk):
     monkeypatch.setattr(stream, "CHUNK_BYTES", chunk)
     scan = timed_scan(tmp_path / "s", [0, *range(6_664_894, 6_664_905)], [12] + [20] * 10)
-    assert scan.span_ms == (0, 10) and scan.tracer.injected_at_s == -60
+    assert scan.span_ms == (0, 10)
     assert scan.tally(scan.frame(0, 0.002)).prompts == 52
     scan = timed_scan(tmp_path / "s", [0, *range(200, 211)], [400] + [2] * 10)  # a long block that is part of the scan
     assert scan.span_ms == (0, 210) and scan.stream.longest_block_ms == 200
@@ -226,11 +238,25 @@ def test_a_named_nuclide_gets_its_own_half_life(tmp_path, field, value, meaning,
 
 def test_a_nuclide_that_is_in_doubt_must_be_given(tmp_path):
     code = petsird.DICOMBasicCodeSequence(code_value="77004003", code_meaning="^68^Gallium")
-    with pytest.raises(InputError, match="code of F18 for a nuclide that it calls Ga68"):
+    with pytest.raises(InputError, match=r"named Ga68.* 6586\.2 s.*--nuclide"):
         timed_scan(path := tmp_path / "s", [0, 1000], [5], radionuclide_code_sequence=code)
-    assert read_petsird(path, nuclide="ga-68").tracer.half_life_s == 4063
-    with pytest.raises(InputError, match="choose from C11"):
-        read_petsird(path, nuclide="FDG")
+    assert read_listmode(path, nuclide="ga-68").tracer.half_life_s == 4063
+
+
+def test_live_fractions_may_be_given_for_each_module(tmp_path):
+    content, live = np.fromfile(RELEASES["0.9"], np.uint8), np.linspace(0.6, 0.9, 16).reshape(2, 8)
+    schema, offset = read_schema(content)
+    end = read_record(schema["header"], content, offset, "header")[1]
+    interval = {"timeInterval": {"start": 0, "stop": 1000}}
+    blocks = {
+        "EventTimeBlock": interval | {"promptEvents": [[[{"detectionBins": [90, 0]}]]]},
+        "DeadTimeTimeBlock": interval | {"aliveTimeFractions": {"singlesAliveTimeFractions": list(live)}},
+    }
+    coded = [record_bytes(schema["timeBlocks"], block) for block in blocks.items()]
+    (tmp_path / "s").write_bytes(b"".join([content[:end], b"\2", *coded, b"\0"]))
+    scan = read_petsird(tmp_path / "s")
+    expected = np.concatenate([live[0].repeat(10), live[1].repeat(5)])
+    np.testing.assert_allclose(scan.stream.losses(scan.frame(), np.ones(1)).crystal, 1 / expected, rtol=1e-6)
 
 
 def with_schema(path, version, schema, before_header=b"", after_header=b""):

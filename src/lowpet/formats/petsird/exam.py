@@ -8,6 +8,7 @@ import numpy as np
 from lowpet.corrections.nuclides import NUCLIDES
 from lowpet.corrections.tracer import Tracer
 from lowpet.runtime.errors import InputError
+from lowpet.runtime.warnings import warn
 
 # DICOM's context groups 20 and 21: the meaning, and the SCT and SRT codes.
 _SIDES = {
@@ -20,6 +21,7 @@ _ENDS = {"HF": ("headfirst", "102540008", "F-10470"), "FF": ("feet-first", "1025
 _ISOTOPES = {name: (each.meaning, each.sct, each.srt) for name, each in NUCLIDES.items()}
 _START_NS = 946_684_800 * 10**9  # written scans start on 2000-01-01
 _MOST_DELAY_S = 30 * 86_400
+_PROMPT_START_S, _PROMPT_START_HALF_LIVES = 1.0, 0.01  # a doubt this small about the start is under 1 % of an SUV
 # Version 0.10 has the second.
 _RELATIONSHIPS = "patientGantryRelationshipCodeSequence", "patientEquipmentRelationshipCodeSequence"
 
@@ -53,7 +55,13 @@ def _with_note(exam: Any) -> Any:
 
 def read_position(exam: Any) -> str:
     """Head first and supine, unless the file says otherwise."""
-    stated, name = _with_note(exam).get("patientOrientation") or {}, ""
+    exam = _with_note(exam)
+    if "patientOrientation" not in exam:
+        warn(
+            "the file does not say how the patient lay, so head first and supine in DICOM's axes is assumed; "
+            "--orientation, or the column of that name, gives another"
+        )
+    stated, name = exam.get("patientOrientation") or {}, ""
     end = stated.get(_RELATIONSHIPS[0]) or stated.get(_RELATIONSHIPS[1])
     for code, table in ((end, _ENDS), (stated.get("patientOrientationModifierCodeSequence"), _SIDES)):
         if not code or not (text := code["codeMeaning"] or code["codeValue"]):
@@ -77,44 +85,62 @@ def _nuclides_in(text: str) -> set[str]:
     return found
 
 
-def _nuclide(injection: Any) -> str | None:
-    """By the nuclide's code and its text, or else by the name of the radiopharmaceutical."""
+def _nuclide(injection: Any) -> tuple[str | None, str | None]:
+    """The one that its text names, and the one that its code stands for. Where only one is given, it is both.
+
+    The name of the radiopharmaceutical serves if the nuclide's fields are empty.
+    """
     code, drug = injection["radionuclideCodeSequence"], injection.get("radiopharmaceuticalCodeSequence")
-    coded, named = _by_code(code, _ISOTOPES), _nuclides_in(f"{code['codeMeaning']}; {code['codeValue']}")
-    if coded and named and coded not in named:
-        raise InputError(f"has the code of {coded} for a nuclide that it calls {min(named)}; give the nuclide yourself")
+    coded, names = _by_code(code, _ISOTOPES), _nuclides_in(f"{code['codeMeaning']}; {code['codeValue']}")
     if drug and not (code["codeValue"] or code["codeMeaning"]):
-        named = _nuclides_in(drug["codeMeaning"])
-    return coded or _only(named)
+        names = _nuclides_in(drug["codeMeaning"])
+    named = coded if coded in names else _only(names) or coded
+    return named, coded or named
 
 
-def _only(names: set[Any]) -> Any:
-    return min(names) if len(names) == 1 else None
+def _only(items: set[Any]) -> Any:
+    return next(iter(items)) if len(items) == 1 else None
 
 
 def _positive(value: float) -> float | None:
     return float(f"{value:.7g}") if 0 < value < np.inf else None
 
 
-def read_tracer(exam: Any, after_start_s: float, weight_kg: float | None, nuclide: str | None) -> Tracer:
-    """For a scan that begins `after_start_s` after the exam's start of acquisition.
+def _injected_at_s(injection: Any, exam: Any, late_s: float, half_life_s: float | None) -> float | None:
+    """The format counts a block's time from the start of acquisition, and also puts that start at the first events.
+
+    So if those come late, either the scanner's clock ran before the scan or the file is a later part of a scan, and
+    nothing tells which.
+    """
+    injection_ns, start_ns = injection["radiopharmaceuticalStartDateTime"], exam["startOfAcquisition"]
+    if not (injection_ns and start_ns and abs(injection_ns - start_ns) < _MOST_DELAY_S * 1e9):
+        return None
+    at_s = float(injection_ns - start_ns) / 1e9
+    if late_s <= max(_PROMPT_START_S, _PROMPT_START_HALF_LIVES * (half_life_s or 0)):
+        return at_s - late_s
+    warn(
+        f"the file's time of injection is not used: its clock reads {late_s:g} s at the first events, so the injection "
+        f"is at {at_s:g} s if that clock ran before the scan, and at {at_s - late_s:g} s if the file is a later part "
+        "of the scan. An SUV needs one of them as --injected-s, or in the column of that name"
+    )
+    return None
+
+
+def read_tracer(exam: Any, late_s: float) -> Tracer:
+    """For a scan whose first events come at `late_s` on the file's clock.
 
     Several injections give a nuclide if they share it, and no dose. Before version 0.10 only the protocol's text can
-    name one.
+    name one. If a nuclide's text and code disagree, so do the Tracer's name and half-life, and `completed` refuses it.
     """
     exam = _with_note(exam)
-    given = exam.get("radiopharmaceuticals", [])
-    if nuclide is None:
-        name = _only(set(map(_nuclide, given)) or _nuclides_in(exam.get("protocol") or ""))
-    elif not (name := _only(_nuclides_in(nuclide))):
-        raise InputError(f"the nuclide {nuclide!r} is not known; choose from {', '.join(NUCLIDES)}")
-    weight_kg = weight_kg or _positive(exam["patient"]["patientsWeight"] if "patient" in exam else 0)
-    mbq, at_s = _positive(given[0]["radionuclideTotalDose"]) if len(given) == 1 else None, None
-    if mbq:
-        injection_ns, start_ns = given[0]["radiopharmaceuticalStartDateTime"], exam["startOfAcquisition"]
-        if injection_ns and start_ns and abs(injection_ns - start_ns) < _MOST_DELAY_S * 1e9:
-            at_s = (injection_ns - start_ns) / 1e9 - after_start_s
-    half_life_s, branching = (NUCLIDES[name].half_life_s, NUCLIDES[name].branching) if name else (None, None)
+    if given := exam.get("radiopharmaceuticals"):
+        name, coded = _only(set(map(_nuclide, given))) or (None, None)
+    else:
+        name = coded = _only(_nuclides_in(exam.get("protocol") or ""))
+    half_life_s, branching = (NUCLIDES[coded].half_life_s, NUCLIDES[coded].branching) if coded else (None, None)
+    weight_kg = _positive(exam["patient"]["patientsWeight"]) if "patient" in exam else None
+    mbq = _positive(given[0]["radionuclideTotalDose"]) if given and len(given) == 1 else None
+    at_s = _injected_at_s(given[0], exam, late_s, half_life_s) if mbq else None
     return Tracer(name, half_life_s, branching, mbq and 1e6 * mbq, at_s, weight_kg)
 
 

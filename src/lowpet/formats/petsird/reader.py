@@ -30,10 +30,8 @@ def _stores_delayeds(scanner: Any) -> bool:
     return any(flags) if flags else scanner.get("delayedEventPolicy", "none") != "none"
 
 
-def read_petsird(
-    path: Path, *, weight_kg: float | None = None, orientation: str | None = None, nuclide: str | None = None
-) -> Coincidences:
-    """Read the header, and index the events in one quick pass. What is given here overrides the file's."""
+def read_petsird(path: Path, *, orientation: str | None = None) -> Coincidences:
+    """Read the header, and index the events in one quick pass. An orientation given here overrides the file's."""
     with about(path), np.errstate(invalid="ignore", over="ignore"):
         data = np.memmap(path, np.uint8, "r")
         schema, offset = read_schema(data)
@@ -54,7 +52,7 @@ def read_petsird(
             blocks,
             orientation or read_position(exam),
             TO_EQUIPMENT @ np.linalg.inv(_rigid(blocks.transform(BED))) @ to_room,
-            read_tracer(exam, blocks.after_start_ms / 1000, weight_kg, nuclide),
+            read_tracer(exam, blocks.origin_ms / 1000),
             frozenset(name for name, found in has.items() if not found),
             cached_array,
         )

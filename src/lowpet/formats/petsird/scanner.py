@@ -1,6 +1,5 @@
 """A PETSIRD header's scanner as Detectors."""
 
-import logging
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +11,11 @@ from lowpet.corrections.detectors import Detectors
 from lowpet.formats.petsird.efficiencies import Layout, misfit, read_pairs
 from lowpet.formats.petsird.records import entry
 from lowpet.runtime.errors import InputError
+from lowpet.runtime.warnings import warn
 from lowpet.scanner.crystal_pairs import NEVER, Pairs
 from lowpet.scanner.events import Timing
 from lowpet.scanner.orientation import TO_EQUIPMENT
 from lowpet.scanner.outline import cylinder_round
-
-log = logging.getLogger(__name__)
 
 PER_ML = "for activity in Bq/mL"  # in the efficiencies' description, it settles their unit
 _MOST_TYPES, _MOST_CRYSTALS, _MOST_TOF_SHAPES = 16, 1 << 20, 1 << 12
@@ -103,7 +101,7 @@ def _calibrated(detectors: Detectors, stored: Any, face_mm2: float) -> Detectors
         ):
             return replace(detectors, bq_s_per_count=efficiency_scale(factor * unit))
     if factor not in (0, 1):
-        log.warning("the calibration factor, %g, is impossible for crystals of this size, and is not used", factor)
+        warn(f"the calibration factor, {factor:g}, is impossible for crystals of this size, and is not used")
     # Keeps the expected counts within float32, whatever the efficiencies' scale.
     crystal = detectors.pairs.crystal / np.float32(np.sqrt(np.median(efficiencies[efficiencies > 0])))
     return replace(detectors, pairs=detectors.pairs._replace(crystal=crystal))

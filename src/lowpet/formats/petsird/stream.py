@@ -41,8 +41,8 @@ class _Clock:
         self._latest_ms = int(stops.max(initial=self._latest_ms))
         self._longest_ms = int((stops - starts).max(initial=self._longest_ms))
 
-    def settle(self, events: int) -> tuple[int, int, int]:
-        """The scan's start on the file's clock and after the exam's start of acquisition, and the longest block, in ms.
+    def settle(self, events: int) -> tuple[int, int]:
+        """The scan's start on the file's clock, and the longest block, in ms.
 
         STIR2PETSIRD ends a block at each time tag and starts the first at 0. If the scanner's clock started late, that
         block claims the whole wait for a few events, and the acquisition began at its end.
@@ -51,20 +51,19 @@ class _Clock:
         if start_ms == 0 and 0 < _LEAD_IN * self._longest_ms < stop_ms <= self._earliest_ms:
             early = int(self._first_two[1, 5])
             if _LEAD_IN * early / stop_ms < (events - early) / (self._latest_ms - self._earliest_ms):
-                return self._earliest_ms, 0, self._longest_ms
-        origin_ms = min(start_ms, self._earliest_ms)
-        return origin_ms, origin_ms, max(self._longest_ms, stop_ms - start_ms)
+                return self._earliest_ms, self._longest_ms
+        return min(start_ms, self._earliest_ms), max(self._longest_ms, stop_ms - start_ms)
 
 
 class Blocks:
-    """A `Stream`, whose time runs from the first block of events.
+    """A `Stream`, whose time runs from the first block of events. That is at `origin_ms` on the file's clock.
 
     Its memory grows by a few hundred bytes for each megabyte of the file.
     """
 
     def __init__(self, path: Path, offset: int, block: Type, layout: Layout) -> None:
         self._path, self._layout, self._size = path, layout, path.stat().st_size
-        self._block, self._grammar, self._origin_ms = block, decoder.grammar_of(block), 0
+        self._block, self._grammar, self.origin_ms = block, decoder.grammar_of(block), 0
         self._dead_times: list[tuple[int, int, int]] = []  # start and stop on the file's clock, and offset
         self._moves: dict[int, tuple[int, np.ndarray]] = {}  # by kind: the first one's start and transform
         chunks = self._index(offset, clock := _Clock())
@@ -72,10 +71,10 @@ class Blocks:
             raise InputError("holds no block of events")
         events = sum(chunk.events for chunk in chunks)
         self.delayeds = events - sum(chunk.prompts for chunk in chunks)
-        self._origin_ms, self.after_start_ms, self.longest_block_ms = clock.settle(events)
+        self.origin_ms, self.longest_block_ms = clock.settle(events)
         self.chunks = [
             replace(
-                each, start_ms=max(each.start_ms - self._origin_ms, 0), stop_ms=max(each.stop_ms - self._origin_ms, 1)
+                each, start_ms=max(each.start_ms - self.origin_ms, 0), stop_ms=max(each.stop_ms - self.origin_ms, 1)
             )
             for each in chunks
         ]
@@ -113,7 +112,7 @@ class Blocks:
             file.seek(state[OFFSET])
             file.readinto(data.data)
         status, count, blocks = decoder.decode(
-            data, limit, state, self._grammar, layout.types, layout.windows, self._origin_ms, out
+            data, limit, state, self._grammar, layout.types, layout.windows, self.origin_ms, out
         )
         return data, status, out[:count], blocks
 
@@ -143,7 +142,7 @@ class Blocks:
     def transform(self, kind: int) -> np.ndarray:
         """(3, 4): where the bed or the gantry stands all through the scan."""
         start_ms, transform = self._moves.get(kind, (0, np.eye(3, 4)))
-        start_ms -= self._origin_ms
+        start_ms -= self.origin_ms
         if start_ms > _SETTLING_MS and not (np.abs(transform - np.eye(3, 4)) <= _STILL).all():
             raise InputError(f"the bed or gantry moves after {start_ms / 1000:g} s, which lowpet cannot follow")
         return transform
@@ -160,8 +159,8 @@ class Blocks:
         so_far, layout = np.append(0, prompts_per_second.cumsum()), self._layout
         weights, crystal, modules = 0.0, np.zeros(1), np.zeros(1)
         for start_ms, stop_ms, offset in self._dead_times:
-            start_ms = max(start_ms - self._origin_ms, frame.start_ms)
-            stop_ms = min(stop_ms - self._origin_ms, frame.stop_ms)
+            start_ms = max(start_ms - self.origin_ms, frame.start_ms)
+            stop_ms = min(stop_ms - self.origin_ms, frame.stop_ms)
             if start_ms < stop_ms:
                 weight = np.ptp(np.interp([start_ms, stop_ms], 1000 * np.arange(len(so_far)), so_far)) + 1e-9
                 data = np.memmap(self._path, np.uint8, "r")  # anew, or the pages of every block would stay
@@ -189,7 +188,10 @@ def _live_fractions(stored: Any, layout: Layout) -> tuple[np.ndarray, np.ndarray
     """Of each crystal and of each pair of modules; the second is (1, 1) if the block has none."""
     by_crystal, by_modules = np.ones(len(layout.module)), np.ones((1, 1))
     wrong = InputError("a block of dead time does not fit the scanner, or has fractions outside 0 to 1; it is damaged")
-    for (first, bins, energies), values in zip(layout.types, stored["singlesAliveTimeFractions"], strict=False):
+    singles = stored["singlesAliveTimeFractions"]
+    for (first, bins, energies), count, values in zip(layout.types, layout.modules, singles, strict=False):
+        if len(values) == count:  # STIR2PETSIRD gives one for each module
+            values = values.repeat(bins // count)
         if len(values) not in (0, bins):
             raise wrong
         by_crystal[first : first + len(values) // energies] = values.reshape(-1, energies).mean(axis=1)

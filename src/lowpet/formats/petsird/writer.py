@@ -1,8 +1,9 @@
 """Writing a cylindrical scanner's events as PETSIRD."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -150,15 +151,15 @@ def _put(out: np.ndarray, at: int, value: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _encode(rows: np.ndarray, start_ms: int, stop_ms: int, bins: int) -> np.ndarray:
-    """One batch, with a block for each millisecond. Rows are in the order of time."""
+def _encode(rows: np.ndarray, start_ms: int, stop_ms: int, origin_ms: int, bins: int) -> np.ndarray:
+    """One batch, with a block for each millisecond, timed from `origin_ms`. Rows are in the order of time."""
     out, begin = np.empty(15 * len(rows) + 32 * (stop_ms - start_ms + 1), np.uint8), 0
     at = _put(out, 0, stop_ms - start_ms)
     for now in range(start_ms, stop_ms):
         end, delayeds = begin, 0
         while end < len(rows) and rows[end, 3] <= now:
             end, delayeds = end + 1, delayeds + (rows[end, 2] == DELAYED)
-        at = _put(out, _put(out, _put(out, _put(out, at, _EVENTS), now), now + 1), 0)
+        at = _put(out, _put(out, _put(out, _put(out, at, _EVENTS), now - origin_ms), now - origin_ms + 1), 0)
         for delayed in (False, True):
             at = _put(out, _put(out, _put(out, at, 1), 1), delayeds if delayed else end - begin - delayeds)
             for n in range(begin, end):
@@ -170,27 +171,31 @@ def _encode(rows: np.ndarray, start_ms: int, stop_ms: int, bins: int) -> np.ndar
 
 
 def write_petsird(scan: CylinderScan, stretches: Iterable[Stretch], path: Path, *, version: str = "0.12") -> None:
-    """`version` is one of VERSIONS. STIR reads 0.9."""
+    """`version` is one of VERSIONS. STIR reads 0.9. The file's clock starts with the first stretch."""
     if version not in VERSIONS:
         raise InputError(f"PETSIRD cannot be written in version {version!r}; choose from {', '.join(VERSIONS)}")
     if scan.orientation not in POSITIONS:
         raise InputError(f"PETSIRD cannot hold the orientation {scan.orientation}; choose from {', '.join(POSITIONS)}")
     bed_mm = (TO_EQUIPMENT @ np.linalg.inv(scanner_to_ras(scan.orientation, scan.bed_mm)))[:3, 3]
     schema, numbering = parse_schema(schema_text(version)), _Numbering(scan.cylinder, version in _FOR_STIR)
+    first = next(stretches := iter(stretches))
+    origin_ms, tof_bins = first.frame.start_ms, len(scan.cylinder.window[0]) - 1
+    if (injected_at_s := scan.tracer.injected_at_s) is not None:
+        scan = replace(scan, tracer=replace(scan.tracer, injected_at_s=injected_at_s - origin_ms / 1000))
 
     def alone(kind: int, frame: Frame, **fields: Any) -> bytes:
         """A batch of one block."""
-        block = {"timeInterval": {"start": frame.start_ms, "stop": frame.stop_ms}, **fields}
+        block = {"timeInterval": {"start": frame.start_ms - origin_ms, "stop": frame.stop_ms - origin_ms}, **fields}
         return b"\1" + record_bytes(schema["timeBlocks"], (TAGS[kind], block))
 
     with atomic(path) as partial, partial.open("wb") as file:
         file.write(preamble(version) + record_bytes(schema["header"], _header(scan, numbering)))
-        for number, (frame, rows, live) in enumerate(stretches):
-            if number == 0 and scan.bed_mm:
-                file.write(alone(BED, frame, transform=_transform(0, bed_mm)))
+        if scan.bed_mm:
+            file.write(alone(BED, first.frame, transform=_transform(0, bed_mm)))
+        for frame, rows, live in chain([first], stretches):
             if numbering.for_stir:
                 rows = np.hstack([numbering.bins[rows[:, :2]], rows[:, 2:]])
-            file.write(_encode(rows, frame.start_ms, frame.stop_ms, len(scan.cylinder.window[0]) - 1).data)
+            file.write(_encode(rows, frame.start_ms, frame.stop_ms, origin_ms, tof_bins).data)
             if live is not None:
                 fractions = {"singlesAliveTimeFractions": [numbering.by_bin(live, 1)]}
                 file.write(alone(DEAD_TIME, frame, aliveTimeFractions=fractions))
