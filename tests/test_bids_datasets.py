@@ -105,6 +105,9 @@ def test_a_value_and_its_units_come_from_one_side_and_no_folder_is_replaced(made
     images = [RawImage("01", made / "whole.nii.gz"), RawImage("02", tmp_path / "bare.nii")]
     write_raw_dataset(tmp_path / "raw", "Study", images, FIELDS | dose)
     assert [{key: each.facts[key] for key in dose} for each in list_pet_images(tmp_path / "raw")] == [own, dose]
+    write_image(image.with_facts(InjectedRadioactivityUnits="Bq"), tmp_path / "bare.nii")
+    with pytest.raises(InputError, match="gives: InjectedRadioactivityUnits"):
+        write_raw_dataset(tmp_path / "other", "Study", images[1:], FIELDS | {"InjectedRadioactivity": 7})
     with pytest.raises(InputError, match="exists"):
         write_raw_dataset(tmp_path, "Study", images, FIELDS)
 

@@ -85,7 +85,7 @@ def test_a_denoised_image_keeps_the_acquisition_and_not_the_patient(tmp_path):
         *("Jane Miller", "MILLER", "miller^jane", "JaneMiller", "Müller", "王芳", "dr miller", "qponm", "ofzyxwvut"),
         *("jane miller", "miller", "joe", "müller"),
         *("2021-03-04", "20210304", "4.3.2021", "03/04/21", "4 march", "Mar 2021", "2021_03_04", "2021-03"),
-        *("4711", "id 8812345", "1.2.840.1.2.3", "jm@site.org", "/data/miller/ct", r"d:\miller"),
+        *("4711", "id 8812345", "1.2.840.1.2.3", "jm@site.org", "/home/miller/ct", r"d:\miller"),
     ],
 )
 @pytest.mark.parametrize("key", ["AttenuationCorrection", "TracerName", "ReconFilterType"])
@@ -116,7 +116,7 @@ def test_free_text_loses_names_numbers_and_dates(key, secret, caplog):
         *(("MolarActivityUnits", text) for text in ("GBq/\N{MICRO SIGN}mol", "MBq/nmol", "mCi/ug", "Bq/g")),
         ("ReconMethodImplementationVersion", "Syngo VB20 P"),
         ("PharmaceuticalDoseRegimen", "Single oral dose, 3 hours before the scan"),
-        ("TracerName", "Gallium citrate"),
+        *(("TracerName", name) for name in ("Gallium citrate", "Ga-68 Pentixafor", "(R)-[11C]PK11195")),
         ("TaskName", "Rest"),
         ("CogAtlasID", "https://www.cognitiveatlas.org/task/id/trm_4c8a834779883"),
     ],

@@ -35,6 +35,7 @@ _TELLING = re.compile(
     re.IGNORECASE,
 )
 _CITATION = re.compile(r"\b[^\W\d_]+ et al\b|(https?://(dx\.)?doi\.org/|doi: ?)?\b10\.\d{4,5}/\S+", re.IGNORECASE)
+_LABEL = re.compile(r"\[\w{,6}\]|^(\d{1,3}[A-Z][a-z]?|[A-Z][a-z]?-?\d{1,3}) ")  # a tracer's nuclide
 _LONG_NUMBER = re.compile(r"(?<![\d.])\d{5}|\d{3}-\d{2,3}-\d{4}")
 _NEVER_A_NAME = re.compile(r"[a-z]{2,9}(ations?|[cp]tions?|ated|ected|i[sz]ed|ative|ically|graphy)")
 _WORD = re.compile(r"[^\W\d_]+")
@@ -82,7 +83,7 @@ def anonymous(text: str, secrets: Set[str] = frozenset(), *, compound: bool = Fa
     plain = unicodedata.normalize("NFKC", text).replace("\N{GREEK SMALL LETTER MU}", "u")
     rest = uncited = _CITATION.sub(" ", plain)
     if compound:
-        rest = re.sub(r"^\d+$|\S*[^\W\d_]{2}\S*( \d+\b)?", " ", re.sub(r"\[\w{,6}\]", " ", rest), count=1)
+        rest = re.sub(r"^\d+$|\S*[^\W\d_]{2}\S*( \d+\b)?", " ", _LABEL.sub(" ", rest), count=1)
     lowered = plain.lower()
     if (
         _TELLING.search(uncited)

@@ -74,7 +74,7 @@ def _compound(value: Any) -> str:
 
 
 def _units(value: Any) -> str:
-    spelled = re.sub(r"/(cc|cm\^?3)$", "/ml", _text(value).lower().replace(" ", ""))
+    spelled = re.sub(r"/(cc|cm\^?3)$", "/ml", "".join(_text(value).lower().split()))
     return _UNITS.get(spelled, _text(value))
 
 

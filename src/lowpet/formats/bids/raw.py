@@ -105,7 +105,9 @@ def _check_names(names: list[str]) -> None:
 
 def _merged(own: dict[str, Any], given: dict[str, Any], name: str) -> dict[str, Any]:
     """The image's own facts come first. A value and its units come from the same side."""
-    own, given = dict(own), {key: value for key, value in given.items() if key != _OF_T1}
+    lacking = {f"{key}Units" for key in given if own.get(key, "n/a") == "n/a"}
+    own = {key: value for key, value in own.items() if key not in lacking and not (value == "n/a" and key in given)}
+    given = {key: value for key, value in given.items() if key != _OF_T1}
     if "ScanStart" in own and given.get("ScanStart", own["ScanStart"]) != own["ScanStart"]:
         raise InputError(f"ScanStart is given as {given['ScanStart']}, but is {own['ScanStart']} in the image; drop it")
     for key, value in given.items():
