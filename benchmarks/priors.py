@@ -4,10 +4,11 @@ import numpy as np
 from timing import row, seconds
 
 from lowpet.image.masks import standardised
-from lowpet.methods.reconstruction.em import Osem
 from lowpet.recon.em import osem
+from lowpet.recon.kernel_em import Kernel, kernel_em
+from lowpet.recon.map_em import map_em
 from lowpet.recon.neighbours import Neighbours
-from lowpet.recon.priors import Kernel, kernel_em, map_em, symmetric
+from lowpet.recon.priors import QuadraticPrior
 from lowpet.recon.problem import Problem
 from lowpet.runtime.device import CPU
 from lowpet.simulate.anatomy import warped_mni152
@@ -17,12 +18,12 @@ from lowpet.simulate.poisson import expected_scan, realisation
 rng = np.random.default_rng(0)
 head = make_phantom(warped_mni152(rng), rng)
 scan = realisation(expected_scan(head.pet, head.mu, 30e6), 0)
-problem = Problem.of(scan, Osem(iterations=2).run(scan, CPU)[0], head.t1, 2.5, CPU)
+problem = Problem.of(scan, head.t1, 2.5, CPU)
 given, guide = (problem.model, problem.counts), standardised(problem.mr, problem.core)
 
 
 def bowsher():
-    return symmetric(Neighbours.alike(guide, problem.body, 8))
+    return QuadraticPrior(Neighbours.alike(guide, problem.body, 8)).symmetric()
 
 
 def kernel():
@@ -30,7 +31,7 @@ def kernel():
 
 
 for name, prior, run in (
-    ("Bowsher", bowsher(), lambda prior, subsets: map_em(*given, prior, 0.01, 100, subsets)),
+    ("Bowsher", bowsher(), lambda prior, subsets: map_em(*given, prior, 2.5, 100, subsets)),
     ("Kernel EM", kernel(), lambda prior, subsets: kernel_em(*given, prior, 100, subsets)),
 ):
     for subsets in (7, 14):

@@ -79,10 +79,26 @@ def test_a_full_disk_and_a_kill_lose_nothing(cohort, tmp_path):
     pd.testing.assert_frame_equal(scores(folder), scores(cohort))
 
 
-def test_slurm_gives_the_local_table_and_gpu_rules_ask_for_one(cohort, data, tmp_path):
+def test_slurm_gives_the_local_table_and_gpu_rules_go_where_there_is_one(cohort, data, tmp_path):
     need(shutil.which("slurmctld") and os.geteuid() == 0, "root, slurm-wlm and munge")
     folder = shutil.copytree(cohort, tmp_path / "copy", ignore=shutil.ignore_patterns("results", ".snakemake"))
-    wrapper = [data.parent / "tools/with_slurm.sh"]
+    # A second node, without GPUs, is the default partition.
+    script = (data.parent / "tools/with_slurm.sh").read_text()
+    nodes = "NodeName=bare NodeHostname=$H NodeAddr=127.0.0.1 Port=6819 CPUs=4 RealMemory=8000\n"
+    partitions = "PartitionName=main Nodes=bare Default=YES\nPartitionName=cards Nodes=$H"
+    for old, new in {
+        "PartitionName=main Nodes=ALL Default=YES": nodes + partitions,
+        "Gres=gpu:fake:2": "Port=6818 Gres=gpu:fake:2",
+        "$D/spool\n": "$D/spool/%n\n",
+        "$D/d.pid": "$D/%n.pid",
+        "Name=gpu Type": "NodeName=$H Name=gpu Type",
+        "slurmd -D >": 'mkdir "$D/spool/"{bare,$H}; slurmd -D -N bare >/dev/null 2>&1 & pids+=($!); slurmd -D -N $H >',
+    }.items():
+        assert old in script
+        script = script.replace(old, new)
+    (tmp_path / "slurm.sh").write_text(script)
+    (tmp_path / "slurm.sh").chmod(0o755)
+    wrapper = [tmp_path / "slurm.sh"]
     options = "--profile", "profiles/slurm", "--cores", "2", "--slurm-init-seconds-before-status-checks", "2"
     output = run(folder, "results/metrics.csv", *options, "--seconds-between-status-checks", "1", prefix=wrapper)
     pd.testing.assert_frame_equal(scores(folder), scores(cohort), rtol=1e-3)

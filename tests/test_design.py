@@ -14,7 +14,10 @@ PACKAGE = Path(lowpet.__file__).parent
 # Each may import from those before it.
 LAYERS = ["runtime", "image", "scanner", "projectors", "corrections", "acquisition", "formats", "recon", "simulate"]
 LAYERS += ["learn", "methods", "io", "api", "evaluate", "report", "study", "cli"]
-EXCEPTIONS = {("methods/keepnet/__init__.py", "lowpet.io.models")}  # it comes with its weights
+EXCEPTIONS = {
+    ("methods/keepnet/__init__.py", "lowpet.io.models"),  # it comes with its weights
+    ("image/image.py", "lowpet.formats.images"),  # for Image.save
+}
 
 
 def imports(path):

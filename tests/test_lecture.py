@@ -7,14 +7,15 @@ import pytest
 import torch
 from toys import scanned
 
-from lowpet.api.denoising import denoise
+from lowpet import Reconstruction, denoise, reconstruct
 from lowpet.image.gaussian import blur
 from lowpet.io.models import read_model, write_model
 from lowpet.learn.losses import multiscale_dissimilarity
 from lowpet.learn.sinograms import Stack
-from lowpet.learn.unrolling import Layout, Run
+from lowpet.learn.unrolling import Run
 from lowpet.methods import make_method
-from lowpet.methods._denoiser import Denoiser
+from lowpet.methods._base import Method
+from lowpet.methods.reconstruction._guided import example_problem
 from lowpet.recon.em import em_update
 from lowpet.runtime.device import CPU
 
@@ -57,7 +58,7 @@ SMALL = {
 
 
 def method(label, **settings):
-    return make_method(Denoiser, {"method": label.split()[0]} | settings)
+    return make_method(Method, {"method": label.split()[0]} | settings)
 
 
 def shown(network, example, **changes):
@@ -71,9 +72,11 @@ def fit(network, checkpoint=None, **changes):
     return network.fit(train, validation, 0, CPU, checkpoint)
 
 
-def result(model):
-    inputs = shown(model.method, scanned(3)).inputs
-    return denoise(inputs.pets, inputs.mr, model, CPU, counts=inputs.counts).data
+def result(model, **options):
+    test = shown(model.method, scanned(3))
+    if isinstance(model.method, Reconstruction):
+        return reconstruct(test.counts(), model=model, mr=test.inputs.mr, device=CPU, **options).data
+    return denoise(test.inputs.pets[0], model=model, mr=test.inputs.mr, register=False, device=CPU).data
 
 
 def error(image):
@@ -98,6 +101,9 @@ def test_each_learns_and_comes_back_from_its_file(label, tmp_path):
         assert min(losses[1:]) < losses[0]
     np.testing.assert_array_equal(image, result(read_model(tmp_path / "model")))
     assert image.min() >= 0 and error(image) < 1
+    if (count := getattr(model.method, "iteration_count", 1)) > 1:
+        first, final = np.moveaxis(result(model, keep=[1, count]), -1, 0)
+        assert np.array_equal(final, image) and not np.array_equal(first, image) and error(first) < 1
 
 
 @pytest.mark.parametrize(
@@ -105,8 +111,8 @@ def test_each_learns_and_comes_back_from_its_file(label, tmp_path):
 )
 def test_with_zero_strength_an_unrolled_method_is_osem(label):
     network = method(label, **SMALL[label], strength=0)
-    problem, built = network.problem(scanned(0).inputs, CPU), network.build().eval()
-    run = Run(problem, Layout(network.rebinned, network.subsets, network.start_iterations))
+    problem, built = example_problem(network, scanned(0), CPU), network.build().eval()
+    run = Run(problem, network.layout())
     plain = run.first
     for step in range(built.steps):
         part = problem.model.subset(step % network.subsets, network.subsets)
@@ -117,10 +123,10 @@ def test_with_zero_strength_an_unrolled_method_is_osem(label):
 
 def test_rebinned_slices_have_the_activity_and_an_untrained_ict_net_is_filtered_back_projection():
     test = scanned(3, 2e7)
-    flat = method("osem-2d", psf_mm=4.5).apply(test.inputs, None, CPU)
+    flat = reconstruct(test.counts(), "osem-2d", psf_mm=4.5, device=CPU).data
     network = method("ict-net", **DIRECT | {"views": 72})
-    problem = network.problem(test.inputs, CPU)
-    direct = problem.result(Stack.of(problem, network._field()).image(network.build()))
+    problem = example_problem(network, test, CPU)
+    direct = problem.geometry.volume(problem.result(Stack.of(problem, network._field()).image(network.build()))).data
     for image in (flat, direct):
         assert image.sum() == pytest.approx(test.target.sum(), rel=0.05)
         assert np.corrcoef(image[test.brain], blur(test.target, 4.5, 2.3)[test.brain])[0, 1] > 0.9

@@ -81,14 +81,14 @@ def test_denoise_command(model, tmp_path):
     mr = save(tmp_path / "mr.nii", TEST.inputs.mr.data, AFFINE)
     for options, name in {
         ("--method", "gaussian"): "gaussian",
-        ("--mr", mr, "--set", "omega=0.5"): "nlm",
+        ("--mr", mr, "--method", "nlm", "--set", "omega=0.5"): "nlm",
         ("--mr", mr, "--model", weights): "micronet",
     }.items():
         lowpet("denoise", pet, *options, "-o", out)
         image, _, sidecar = load(out)
         assert sidecar["Denoising"]["method"] == name and error(image[..., 0]) < error(TEST.inputs.pets[0].data)
         np.testing.assert_allclose(image[..., 1], 2 * image[..., 0], atol=1)
-    lowpet("denoise", pet, "--set", "fwhm_mm=0", "-o", out)
+    lowpet("denoise", pet, "--method", "gaussian", "--set", "fwhm_mm=0", "-o", out)
     np.testing.assert_array_equal(load(out)[0][..., 0], TEST.inputs.pets[0].data)
 
     write_model(
@@ -98,10 +98,12 @@ def test_denoise_command(model, tmp_path):
     for options, message in {
         ("--method", "nlm"): "needs an MR",
         ("--method", "micronet"): "--model",
-        ("--method", "osem"): "not a denoiser; choose from",
+        ("--method", "osem"): "works from the counts",
+        ("--method", "magic"): "not a denoiser; choose from",
+        ("--set", "fwhm_mm=3"): "keepnet, the default method: fwhm_mm: unknown key",
         ("--method", "gaussian", "--set", "fwhm=3"): "did you mean 'fwhm_mm'",
         ("--mr", mr, "--model", strict): "--psf-pet",
-        ("--set", "fwhm_mm=["): "valid number",
+        ("--method", "gaussian", "--set", "fwhm_mm=["): "valid number",
         ("--method", "tv", "--uncertainty", tmp_path / "u.nii"): "gives no uncertainty",
         ("--uncertainty", tmp_path / "no.nii.gz"): "would overwrite the output",
         ("--mr", elsewhere): "does not cover",

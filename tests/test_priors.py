@@ -11,26 +11,29 @@ from hypothesis import strategies as st
 from scipy import sparse
 from toys import scanned
 
-from lowpet import AcquisitionModel, Grid, Projector
+from lowpet import AcquisitionModel, Grid, Projector, denoise, reconstruct
 from lowpet.acquisition.slices import slice_projector
 from lowpet.acquisition.split import split_counts
-from lowpet.api.denoising import denoise
 from lowpet.methods import make_method
-from lowpet.methods._denoiser import Denoiser
+from lowpet.methods._base import Method
 from lowpet.projectors.listmode.projector import EventProjector
 from lowpet.recon.em import em_update, last, osem
+from lowpet.recon.kernel_em import Kernel, kernel_em
+from lowpet.recon.map_em import fuse, map_em
 from lowpet.recon.neighbours import Neighbours
-from lowpet.recon.priors import Kernel, fuse, kernel_em, map_em, symmetric
+from lowpet.recon.priors import QuadraticPrior
 from lowpet.recon.problem import Problem
 from lowpet.runtime.device import CPU
 from lowpet.scanner.events import Events, Timing
+from lowpet.scanner.geometry import Geometry
+from lowpet.scanner.orientation import scanner_to_ras
+from lowpet.simulate.poisson import expected_scan, realisation
 
 TINY = Grid((4, 4, 15), (6.0, 6.0, 2.0))
 
 
-def problem(seed=0):
-    inputs = scanned(seed).inputs
-    return Problem.of(inputs.counts(), inputs.pets[0], inputs.mr, 4.0, CPU)
+def problem(seed=0, device=CPU):
+    return Problem.of(scanned(seed).counts(), scanned(seed).inputs.mr, 4.0, device)
 
 
 @pytest.mark.parametrize("kind", ["3D", "slices", "events"])
@@ -113,11 +116,12 @@ def test_neighbours_are_the_most_alike_and_their_transpose_is_exact(seed, radius
 @pytest.mark.parametrize(("count", "beta"), [(26, 0.5), (8, 30.0)])
 def test_map_em_raises_its_objective_at_every_iteration(count, beta):
     scan = problem()
-    neighbours, beta = symmetric(Neighbours.alike(scan.mr, scan.body, count)), beta / 254
-    weights, values = matrix(neighbours).tocoo(), []
-    for image in map_em(scan.model, scan.counts, neighbours, beta, 25, 1):
+    neighbours = Neighbours.alike(scan.mr, scan.body, count)
+    weights, prior, values = (matrix(neighbours) / Neighbours.FULL).tocoo(), QuadraticPrior(neighbours).symmetric(), []
+    for image in map_em(scan.model, scan.counts, prior, beta, 25, 1):
         expected, flat = scan.model.expected(image).double(), image.double().numpy().ravel()
         penalty = beta / 8 * weights.data @ (flat[weights.row] - flat[weights.col]) ** 2
+        assert beta * prior.value(image) == pytest.approx(penalty, rel=1e-2, abs=1e-2)
         values.append(float((torch.xlogy(scan.counts, expected) - expected).sum()) - penalty)
     assert (np.diff(values) > 0).all()
 
@@ -125,7 +129,9 @@ def test_map_em_raises_its_objective_at_every_iteration(count, beta):
 def test_without_strength_both_are_osem_and_the_kernel_has_its_true_transpose():
     scan = problem()
     given, plain = (scan.model, scan.counts), last(osem(scan.model, scan.counts, 2, 2))
-    torch.testing.assert_close(last(map_em(*given, Neighbours.alike(scan.mr, scan.body, 8), 0.0, 2, 2)), plain)
+    torch.testing.assert_close(
+        last(map_em(*given, QuadraticPrior(Neighbours.alike(scan.mr, scan.body, 8)), 0.0, 2, 2)), plain
+    )
     alone, kernel = (Kernel(Neighbours.alike(scan.mr / 25, scan.body, n, 2, 1, 1.0, itself=True)) for n in (1, 30))
     torch.testing.assert_close(last(kernel_em(*given, alone, 2, 2)), plain, rtol=1e-4, atol=1e-5)
     other = torch.rand_like(plain)
@@ -133,6 +139,17 @@ def test_without_strength_both_are_osem_and_the_kernel_has_its_true_transpose():
         float((plain * kernel.adjoint(other)).sum()), rel=1e-5
     )
     torch.testing.assert_close(kernel.forward(torch.ones_like(plain)), torch.ones_like(plain))
+
+
+@pytest.mark.parametrize("name", ["mapem-bowsher", "kem"])
+def test_every_device_gives_the_cpus_regularised_image(device, name):
+    grid = Geometry(SMALL, Grid((16, 16, 15), (3.0, 3.0, 2.0)), scanner_to_ras("HFS"))
+    shape, rng = grid.grid.shape, np.random.default_rng(0)
+    truth, mu, mr = (grid.volume(np.float32(each)) for each in (np.ones(shape), np.zeros(shape), rng.random(shape)))
+    scan = realisation(expected_scan(truth, mu, 2e4, scanner=SMALL), 0)
+    settings = {"mr": mr, "iterations": 1, "subsets": 2} | ({"neighbours": 9} if name == "kem" else {"beta": 1})
+    found, expected = (reconstruct(scan, name, device=each, **settings).data for each in (device, CPU))
+    np.testing.assert_allclose(found, expected, atol=2e-3 * expected.max())
 
 
 def test_split_counts_are_independent_poisson_counts():
@@ -145,19 +162,20 @@ def test_split_counts_are_independent_poisson_counts():
 @pytest.mark.parametrize("name", ["mapem-bowsher", "kem"])
 def test_with_mr_they_beat_the_best_gaussian_whether_tuned_or_left_to_held_out_counts(name):
     test, errors = scanned(3), {}
-    method = make_method(Denoiser, {"method": name, "psf_mm": 4.5, "subsets": 4, "iterations": 15})
-    gaussian = make_method(Denoiser, {"method": "gaussian"}).fit([test], [], 0, CPU, None)
+    method = make_method(Method, {"method": name, "psf_mm": 4.5, "subsets": 4, "iterations": 15})
+    gaussian = make_method(Method, {"method": "gaussian"}).fit([test], [], 0, CPU, None)
     for label, model in {
         "gaussian": gaussian,
         "tuned": method.fit([scanned(0)], [], 0, CPU, None),
         "own": method.untrained(),
     }.items():
-        image = denoise(
-            test.inputs.pets, test.inputs.mr if model.uses_mr else None, model, CPU, counts=test.inputs.counts
-        )
+        if label == "gaussian":
+            image = denoise(test.inputs.pets[0], model=model)
+        else:
+            image = reconstruct(test.counts(), model=model, mr=test.inputs.mr, device=CPU)
         errors[label] = np.linalg.norm((image.data - test.target)[test.brain])
     assert errors["tuned"] < 0.9 * errors["gaussian"] and errors["own"] < errors["gaussian"]
-    assert image.facts["Denoising"][method.strength.setting] > 0 and image.facts["ReconMethodName"] == name
+    assert image.facts["ReconChosen"][0][method.strength.setting] > 0 and image.facts["ReconMethodName"] == name
     blind = method.fit([replace(scanned(0), target=None, self_supervised=True)], [], 0, CPU, None)
     assert getattr(blind.method, method.strength.setting) > 0
 
@@ -174,7 +192,7 @@ def test_the_command_takes_an_mr_on_any_grid(tmp_path):
         inside = image[np.linalg.norm(where + np.reshape([10, 0, 0], (3, 1, 1, 1)), axis=0) < 22]
         spreads.append((inside.mean(), inside.std()))
     assert spreads[1][0] == pytest.approx(spreads[0][0], rel=0.05) and spreads[1][1] < 0.3 * spreads[0][1]
-    assert sidecar["ReconMethodName"] == "mapem-bowsher" and sidecar["Denoising"]["beta"] == 20
+    assert sidecar["ReconMethodName"] == "mapem-bowsher" and sidecar["ReconModel"]["beta"] == 20
     out = "-o", tmp_path / "x.nii"
     assert "--mr" in refused("recon", scan, "--method", "kem", *out)
     assert "must be trained" in refused("recon", scan, "--method", "fbsem", *out)

@@ -14,10 +14,11 @@ from studies import write_lecture_models
 
 from lowpet import InputError
 from lowpet.runtime.shipped import ROOT
+from lowpet.scanner.frame import parse_frames
 from lowpet.study.check import check_study, read_config
 from lowpet.study.config import Config
 from lowpet.study.fingerprint import code_fingerprint
-from lowpet.study.quantities import Level, parse_frames
+from lowpet.study.quantities import Level
 from lowpet.study.resources import Needs
 from lowpet.study.scans import read_scans
 

@@ -52,4 +52,4 @@ def scanned(seed, counts=4e5):
     )
     scan = realisation(expected_scan(truth, mu, counts, scanner=RING), seed)
     plain = Osem(iterations=12, subsets=4).run(scan, CPU)[0]
-    return Example(f"s{seed}", Inputs((plain,), mr, counts=lambda: scan), truth.data, inside)
+    return Example(f"s{seed}", Inputs((plain,), mr), truth.data, inside, acquisition=lambda: scan)

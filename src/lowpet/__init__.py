@@ -24,4 +24,31 @@ lazy from lowpet.scanner.grid import Grid
 lazy from lowpet.scanner.rings import MMR, Scanner
 
 __version__ = "0.2.0"
-__all__ = ["MMR", "Acquisition", "AcquisitionModel", "Denoiser", "Filter", "Grid", "Image", "InputError", "Iterative", "ListmodeReader", "MapEm", "MeasuredScan", "Network", "Prior", "Projector", "Reconstruction", "Scanner", "Strength", "denoise", "denoise_with_uncertainty", "open_scan", "quantified", "read_image", "reconstruct", "register", "sum_frames"]
+__all__ = [
+    "MMR",
+    "Acquisition",
+    "AcquisitionModel",
+    "Denoiser",
+    "Filter",
+    "Grid",
+    "Image",
+    "InputError",
+    "Iterative",
+    "ListmodeReader",
+    "MapEm",
+    "MeasuredScan",
+    "Network",
+    "Prior",
+    "Projector",
+    "Reconstruction",
+    "Scanner",
+    "Strength",
+    "denoise",
+    "denoise_with_uncertainty",
+    "open_scan",
+    "quantified",
+    "read_image",
+    "reconstruct",
+    "register",
+    "sum_frames",
+]

@@ -16,7 +16,6 @@ from lowpet.methods._base import Example, Inputs, Method
 from lowpet.runtime.warnings import recording
 from lowpet.study.entries import NOISE_FREE, VARIED
 from lowpet.study.job import job, job_device
-
 lazy from lowpet.io.acquisitions import read_acquisition
 
 

@@ -12,7 +12,9 @@ from lowpet.study.job import job, job_device
 
 with job(snakemake) as settings:
     tables, keys = {}, ["subject", "level", "sampling", "reference", "method"]
-    for case, seed in zip(read_cases(settings.method, settings.cases, job_device(snakemake)), settings.seeds, strict=True):
+    for case, seed in zip(
+        read_cases(settings.method, settings.cases, job_device(snakemake)), settings.seeds, strict=True
+    ):
         kind, reference = next(iter(case.references.items()))
         names = case.names | {"reference": kind, "method": snakemake.wildcards.label}
         tables[*map(names.get, keys)] = robustness_rows(case.realisations[0], case.mr, reference, case.regions, seed)

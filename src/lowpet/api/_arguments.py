@@ -1,14 +1,15 @@
 """From what a caller gives to what a method takes."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from lowpet.io.models import read_model
-from lowpet.methods import all_methods, make_method
+from lowpet.methods import DEFAULT_DENOISER, DEFAULT_RECONSTRUCTION, all_methods, make_method
 from lowpet.methods._base import Method, Model
 from lowpet.methods._reconstruction import Reconstruction
 from lowpet.runtime.device import Device, DeviceName
-from lowpet.runtime.errors import InputError
+from lowpet.runtime.errors import InputError, about
 lazy from lowpet.projectors.devices import choose_device
 
 
@@ -21,7 +22,7 @@ def _refuse_other_kind(method: type[Method] | None, kind: type[Method]) -> None:
 
 
 def chosen_model(
-    kind: type[Method], default: str, method: str | Method | None, model: str | Path | Model | None, **settings: Any
+    kind: type[Method], method: str | Method | None, model: str | Path | Model | None, settings: dict[str, Any]
 ) -> Model:
     """A stored model, or a method that needs none."""
     if model is not None:
@@ -30,11 +31,14 @@ def chosen_model(
         if settings or str(getattr(method, "name", method or stored.method.name)).lower() != stored.method.name:
             raise InputError(f"the model is a {stored.method.name} with settings of its own; drop --method and --set")
         return stored
+    default = DEFAULT_RECONSTRUCTION if kind is Reconstruction else DEFAULT_DENOISER
     spec = method.spec() if isinstance(method, Method) else {"method": method or default}
     _refuse_other_kind(all_methods().get(str(spec["method"]).lower()), kind)
     if isinstance(method, Method) and not settings:
         return method.untrained()
-    return make_method(kind, spec | settings).untrained()
+    with about(f"{default}, the default method") if method is None else nullcontext():
+        chosen = make_method(kind, spec | settings)
+    return chosen.untrained()
 
 
 def chosen_device(device: DeviceName | Device, method: Method) -> Device:

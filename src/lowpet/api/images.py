@@ -10,7 +10,6 @@ from lowpet.api import denoising
 from lowpet.api._arguments import chosen_device, chosen_model
 from lowpet.formats.images import ImageLike, as_image
 from lowpet.image.image import Image
-from lowpet.methods import DEFAULT_DENOISER
 from lowpet.methods._base import Model
 from lowpet.methods._denoiser import Denoiser
 from lowpet.runtime.device import Device, DeviceName
@@ -50,7 +49,7 @@ def denoise(
     `mr` may be on any grid. It is placed by its affine, and aligned if it proves a few mm off. `register=True` aligns
     it from any start, and `False` never does. With the mask `wanted`, a method may leave the other voxels at zero.
     """
-    return _denoised(False, pet, method, mr, model, psf_pet, register, voxel_mm, wanted, device, **settings)[0]
+    return _denoised(False, pet, method, mr, model, psf_pet, register, voxel_mm, wanted, device, settings)[0]
 
 
 def denoise_with_uncertainty(
@@ -66,7 +65,7 @@ def denoise_with_uncertainty(
     **settings: Any,
 ) -> tuple[Image, Image]:
     """What `denoise` gives, and the half-width of each voxel's 90 % interval."""
-    image, half_width = _denoised(True, pet, method, mr, model, psf_pet, register, voxel_mm, None, device, **settings)
+    image, half_width = _denoised(True, pet, method, mr, model, psf_pet, register, voxel_mm, None, device, settings)
     return image, half_width
 
 
@@ -81,12 +80,11 @@ def _denoised(
     voxel_mm: ArrayLike | None,
     wanted: np.ndarray | None,
     device: DeviceName | Device,
-    /,
-    **settings: Any,
+    settings: dict[str, Any],
 ) -> list[Image]:
     if register and mr is None:
         raise InputError("--register needs --mr")
-    ready = chosen_model(Denoiser, DEFAULT_DENOISER, method, model, **settings)
+    ready = chosen_model(Denoiser, method, model, settings)
     with recording() as warnings:
         pets = [
             as_image(each, voxel_mm=voxel_mm, series=True, constant=isinstance(each, Image), name="the PET")

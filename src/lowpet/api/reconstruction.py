@@ -12,7 +12,6 @@ from lowpet.corrections.suv import with_plausible_dose
 from lowpet.formats.images import ImageLike, as_image
 from lowpet.image import registration
 from lowpet.image.image import Image
-from lowpet.methods import DEFAULT_RECONSTRUCTION
 from lowpet.methods._base import Model
 from lowpet.methods._reconstruction import Reconstruction
 from lowpet.methods.reconstruction.em import Osem
@@ -58,7 +57,7 @@ def reconstruct(
         raise InputError("--realign-to needs --frames")
     if register and mr is None:
         raise InputError("--register needs --mr")
-    ready = chosen_model(Reconstruction, DEFAULT_RECONSTRUCTION, method, model, **settings)
+    ready = chosen_model(Reconstruction, method, model, settings)
     algorithm = cast(Reconstruction, ready.method)
     algorithm.check(ready, mr is not None, keep)
     if realign_to is not None and not algorithm.is_activity:
@@ -76,7 +75,9 @@ def reconstruct(
     with recording() as warnings:
         parts: list[Frame] = []
         if isinstance(scan, MeasuredScan) and frames is not None:
-            parts = [scan.listmode.frame(*each) for each in (parse_frames(frames) if isinstance(frames, str) else frames)]
+            parts = [
+                scan.listmode.frame(*each) for each in (parse_frames(frames) if isinstance(frames, str) else frames)
+            ]
             check_frames(scan, parts, realign_to)
         data = counts(parts[realign_to - 1] if realign_to else None) if register or not parts else None
         if register:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from lowpet import __version__
-from lowpet.cli import images, raw, scans, study
+from lowpet.cli import images, methods, raw, scans, study
 from lowpet.runtime.errors import InputError
 from lowpet.runtime.startup import spare_the_collector
 
@@ -24,7 +24,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(study.init, study.run, study.check, study.methods),
+        *(study.init, study.run, study.check, methods.methods),
         *(scans.info, scans.recon, raw.convert, raw.simulate, images.register, images.denoise),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -6,15 +6,16 @@ from typing import Any
 import click
 
 from lowpet.cli import options
-from lowpet.cli.options import FILE, guard, settings_in
+from lowpet.cli.options import FILE, guard, guard_series, settings_in
 from lowpet.runtime.errors import InputError, about
-lazy from lowpet.api import denoising
+lazy from lowpet.api import images
+lazy from lowpet.api._arguments import chosen_model
 lazy from lowpet.evaluate.figures import overlay
 lazy from lowpet.formats.dicom import write_derived_series
-lazy from lowpet.formats.images import beside, read_image, write_image
-lazy from lowpet.image import registration
+lazy from lowpet.formats.images import beside, read_image
+lazy from lowpet.formats.siemens.wrappers import is_dicom
 lazy from lowpet.io.outputs import write_figure
-lazy from lowpet.projectors.devices import choose_device
+lazy from lowpet.methods._denoiser import Denoiser
 
 
 @click.command()
@@ -26,21 +27,26 @@ def register(mr: Path, pet: Path, output: Path) -> None:
     guard(output, mr, pet)
     moving, fixed = read_image(mr), read_image(pet, series=True).mean_frame()
     with about(f"{mr} to {pet}"):
-        aligned = registration.registered(moving, fixed)
+        aligned = images.register(moving, to=fixed)
     write_figure(overlay(aligned, fixed), beside(output, ".png"))
-    write_image(aligned, output)
+    aligned.save(output)
 
 
 @click.command()
 @click.argument("pet", type=FILE)
 @options.mr
-@options.register
+@click.option(
+    "--register/--no-register",
+    default=None,
+    help="Align the MR with the PET from any start, or never.  [default: align it if it is a few mm off]",
+)
 @click.option("--method", "name", help="See 'lowpet methods'.  [default: the model's, or else keepnet]")
 @options.model
 @click.option(
     "--psf-pet", type=FILE, help="The scan's reconstruction with resolution modelling, for methods that take both."
 )
 @options.settings
+@options.plugin
 @click.option("--uncertainty", type=FILE, help="Also write the half-width of each voxel's 90 % interval, as an image.")
 @click.option("--dicom", type=FILE, help="If PET is a DICOM series: also write a derived one, in this new folder.")
 @options.device
@@ -48,48 +54,31 @@ def register(mr: Path, pet: Path, output: Path) -> None:
 def denoise(
     pet: Path,
     mr: Path | None,
-    align: bool,
     name: str | None,
     model_file: Path | None,
     psf_pet: Path | None,
     settings: tuple[str, ...],
     uncertainty: Path | None,
     dicom: Path | None,
-    device: Any,
     output: Path,
+    **given: Any,
 ) -> None:
     """Denoise a PET image or series. The result is on its grid and in its units."""
-    guard(output, pet, mr, psf_pet, model_file)
-    if uncertainty:
-        guard(uncertainty, pet, mr, psf_pet, model_file)
-        if beside(uncertainty, "").resolve() == beside(output, "").resolve():
-            raise InputError(
-                f"--uncertainty {uncertainty}: would overwrite the output or its sidecar; choose another name"
-            )
+    outputs = [path for path in (output, uncertainty) if path]
+    for path in outputs:
+        guard(path, pet, mr, psf_pet, model_file)
+    if uncertainty and beside(uncertainty, "").resolve() == beside(output, "").resolve():
+        raise InputError(f"--uncertainty {uncertainty}: would overwrite the output or its sidecar; choose another name")
     if dicom:
-        if pet.name.lower().endswith((".nii", ".nii.gz")):
+        if pet.is_file() and not is_dicom(pet):
             raise InputError(f"--dicom: {pet} is not a DICOM series, so there are no headers to write one with")
-        source = (pet if pet.is_dir() else pet.parent).resolve()
-        if dicom.exists() or (pet.is_dir() and dicom.resolve().is_relative_to(source)):
-            raise InputError(f"--dicom {dicom}: exists, or lies in the input's folder; name a new folder elsewhere")
-        if any(path.resolve().is_relative_to(dicom.resolve()) for path in (output, uncertainty) if path):
-            raise InputError(f"--dicom {dicom}: is for the series alone; put the NIfTI output elsewhere")
-        guard(dicom, image=False)
-    if align and mr is None:
-        raise InputError("--register needs --mr")
-    spec = settings_in(settings)
-    # A setting that only one of the filters has names that filter.
-    implied = "gaussian" if "fwhm_mm" in spec else "nlm" if spec.keys() & {"omega", "width"} else "keepnet"
-    model = options.chosen_model(name or (None if model_file else implied), model_file, spec)
-    pets = [read_image(path, series=True) for path in (pet, psf_pet) if path]
-    guide, facts = read_image(mr) if mr else None, {}
+        guard_series(dicom, pet, outputs)
+    given["model"] = model = chosen_model(Denoiser, name, model_file, settings_in(settings))
+    image, given["psf_pet"] = (path and read_image(path, series=True) for path in (pet, psf_pet))
+    given["mr"] = mr and read_image(mr)
     with about(pet):
-        if guide and align:
-            transform = registration.register(guide, pets[0].mean_frame()).moving_to_fixed
-            guide, facts = guide.moved(transform), {"MovingToFixedRAS": transform.tolist()}
-        given = pets, guide, model, choose_device(device if model.method.uses_gpu or device == "cuda" else "cpu")
-        images = denoising.denoise_with_uncertainty(*given) if uncertainty else [denoising.denoise(*given)]
-    for image, path in zip(images, filter(None, (output, uncertainty)), strict=True):
-        write_image(image.with_facts(**facts), path)
+        results = images.denoise_with_uncertainty(image, **given) if uncertainty else [images.denoise(image, **given)]
+    for result, path in zip(results, outputs, strict=True):
+        result.save(path)
     if dicom:
-        write_derived_series(images[0], pet, dicom, model.method.name)
+        write_derived_series(results[0], pet, dicom, model.method.name)

@@ -3,22 +3,26 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
 
 from lowpet.cli import options
-from lowpet.cli.options import FILE, POSITIVE, guard, settings_in
+from lowpet.cli.options import FILE, POSITIVE, guard, guard_series, settings_in
 from lowpet.runtime.errors import InputError, about
-lazy from lowpet.api.guided import Guided
+lazy from lowpet.api._arguments import chosen_device, chosen_model
+lazy from lowpet.api.reconstruction import reconstruct
 lazy from lowpet.api.scans import open_scan, read_listmode
-lazy from lowpet.corrections.suv import in_suv
-lazy from lowpet.formats.images import beside, read_image, write_image
-lazy from lowpet.methods import make_method, methods_of
+lazy from lowpet.corrections.units import quantified
+lazy from lowpet.formats.dicom import write_series
+lazy from lowpet.formats.dicom.writer import check_destination
+lazy from lowpet.formats.images import beside, read_image
+lazy from lowpet.image.image import Image
 lazy from lowpet.methods._reconstruction import Reconstruction
-lazy from lowpet.projectors.devices import choose_device
-lazy from lowpet.recon.frames import reconstruct_frames, summed
-lazy from lowpet.study.quantities import parse_frames
+lazy from lowpet.recon.frames import sum_frames
+lazy from lowpet.scanner.frame import parse_frames
+
+_FOR_OPEN_SCAN = "voxel_mm scatter trust_mu calibration_factor orientation nuclide dose_mbq injected_s weight_kg"
 
 
 @click.command()
@@ -60,17 +64,23 @@ def info(listmode: Path, start: float | None, stop: float | None, orientation: s
 @click.option("--method", "name", help="See 'lowpet methods'.  [default: the model's, or else osem]")
 @options.model
 @options.settings
+@options.plugin
 @options.mr
-@options.register
-@click.option("--iterations", type=int, help="[default: 7 for OSEM]")
-@click.option("--subsets", type=int, help="[default: 14]")
+@click.option("--register", is_flag=True, help="Align the MR with the PET first.")
+@click.option("--iterations", type=int, help="Passes through the counts.  [default: 7]")
+@click.option("--subsets", type=int, help="Updates in each iteration.  [default: 14]")
 @click.option("--psf-mm", type=float, help="FWHM of the PSF; 0 for none.  [default: 2.5]")
 @click.option("--voxel-mm", type=click.FloatRange(0.5, 10), default=2.08626, show_default=True, help="Transaxial size.")
 @click.option("--keep", type=int, multiple=True, metavar="N", help="Also save iteration N; repeat for more.")
 @click.option("--scatter/--no-scatter", default=True, help="Scatter correction, which needs --mu.  [default: on]")
 @click.option("--calibration-factor", type=POSITIVE, default=1.0, help="Your site's factor; it multiplies the image.")
+@click.option("--nuclide", help="In place of the file's, such as Ga-68.")
+@click.option("--dose-mbq", type=POSITIVE, help="The injected dose, in place of the file's.")
+@click.option("--injected-s", type=float, help="The injection's time from the scan's start; -3600 is an hour before.")
 @click.option("--weight-kg", type=POSITIVE, help="The patient's weight, for SUV.")
 @click.option("--suv", is_flag=True, help="Write body-weight SUV in place of Bq/mL.")
+@click.option("--dicom", type=FILE, help="Also write a DICOM PET series, in this new folder.")
+@click.option("--dicom-like", type=FILE, help="A series whose patient and study the new one joins.  [default: nobody]")
 @options.orientation
 @options.device
 @options.output
@@ -78,7 +88,6 @@ def recon(
     listmode: Path,
     norm: Path | None,
     mu: tuple[Path, ...],
-    trust_mu: bool,
     start: float | None,
     stop: float | None,
     frames: str | None,
@@ -87,64 +96,55 @@ def recon(
     model_file: Path | None,
     settings: tuple[str, ...],
     mr: Path | None,
-    align: bool,
-    voxel_mm: float,
+    register: bool,
     keep: tuple[int, ...],
-    scatter: bool,
-    calibration_factor: float,
-    weight_kg: float | None,
     suv: bool,
-    orientation: str | None,
+    dicom: Path | None,
+    dicom_like: Path | None,
     device: Any,
     output: Path,
-    **spec: Any,
+    **others: Any,
 ) -> None:
     """Reconstruct a listmode scan, with every correction that the inputs allow."""
     if frames and (start is not None or stop is not None or keep):
         raise InputError("--frames cannot be combined with --start, --stop or --keep")
-    if realign_to is not None and not frames:
-        raise InputError("--realign-to needs --frames")
-    spec = {key: value for key, value in spec.items() if value is not None} | settings_in(settings)
-    method: Reconstruction | Guided
-    if model_file is None and (name := (name or "osem").lower()) not in Guided.names():
-        if name not in methods_of(Reconstruction):
-            known = ", ".join([*methods_of(Reconstruction), *Guided.names()])
-            raise InputError(f"method: {name!r} is not a reconstruction; choose from {known}")
-        if mr or align:
-            raise InputError(f"{name} does not use an MR; drop --mr, or choose mapem-bowsher or kem")
-        method = make_method(Reconstruction, {"method": name} | spec)
-    else:
-        if keep or realign_to is not None or (align and not mr):
-            raise InputError("this method takes neither --keep nor --realign-to, and --register needs --mr")
-        method = Guided(options.chosen_model(name, model_file, spec), read_image(mr) if mr else None)
-    if realign_to is not None and not method.is_activity:
-        raise InputError(f"--realign-to needs images of the activity, and {method.name} gives none")
+    for option, needed, met in (
+        ("--realign-to", "--frames", realign_to is None or frames),
+        ("--register", "--mr", mr or not register),
+        ("--dicom-like", "--dicom", dicom or not dicom_like),
+    ):
+        if not met:
+            raise InputError(f"{option} needs {needed}")
+    opening = {key: others.pop(key) for key in _FOR_OPEN_SCAN.split()}
+    spec = {key: value for key, value in others.items() if value is not None} | settings_in(settings)
+    model = chosen_model(Reconstruction, name, model_file, spec)
+    method = cast(Reconstruction, model.method)
+    method.check(model, mr is not None, keep)
     extra = beside(output, "_sum.nii.gz" if frames else "_iterates.nii.gz")
     for path in (output, extra):
         guard(path, listmode, norm, mr, model_file, *mu)
-    windows, where = parse_frames(frames) if frames else [(start, stop)], choose_device(device)
-    scan = open_scan(
-        listmode,
-        norm,
-        mu,
-        weight_kg=weight_kg,
-        orientation=orientation,
-        voxel_mm=voxel_mm,
-        scatter=scatter,
-        trust_mu=trust_mu,
-        calibration=calibration_factor,
-    )
+    if dicom:
+        guard_series(dicom, dicom_like, [output])
+        check_destination(dicom, dicom_like)
+    given: dict[str, Any] = {"model": model, "mr": mr and read_image(mr), "register": register}
+    given |= {"frames": parse_frames(frames) if frames else None, "device": chosen_device(device, method)}
+    scan = open_scan(listmode, norm, mu, **opening)
     with about(listmode):
-        parts = [scan.listmode.frame(*window) for window in windows]
         if suv and (scan.suv_factor is None or not method.is_activity):
-            raise InputError("SUV needs an image in Bq/mL, the dose and its time in the header, and --weight-kg")
-        if align and isinstance(method, Guided):
-            method = method.registered(scan.acquire(None if frames else parts[0]), where)
-        if frames:
-            image = reconstruct_frames(scan, parts, lambda each: method.run(each, where)[0], realign_to)
-            second = summed(image) if realign_to else None
-        else:
-            image, second = method.run(scan.acquire(parts[0]), where, keep)
-    for volume, path in ((second, extra), (image, output)):
-        if volume is not None:
-            write_image(in_suv(volume) if suv else volume, path)
+            raise InputError("SUV needs an image in Bq/mL, a possible dose and its time, and --weight-kg")
+        counts = scan if frames else scan.acquire(start_s=start, stop_s=stop)
+        image = reconstruct(counts, realign_to=realign_to, keep=keep and [*keep, method.iteration_count], **given)
+        image, second = _final_and_kept(image, keep) if keep else (image, sum_frames(image) if realign_to else None)
+        results = {path: each for path, each in ((extra, second), (output, image)) if each is not None}
+        results = {path: quantified(each, suv=True) if suv else each for path, each in results.items()}
+    for path, result in results.items():
+        result.save(path)
+    if dicom:
+        write_series(image, dicom, dicom_like)
+
+
+def _final_and_kept(iterates: Image, keep: tuple[int, ...]) -> tuple[Image, Image]:
+    """From the kept iterations and the last."""
+    facts = {key: value for key, value in iterates.facts.items() if key != "Iterations"}
+    kept = iterates.with_data(iterates.data[..., : len(set(keep))]).with_facts(Iterations=sorted(set(keep)))
+    return Image(iterates.data[..., -1], iterates.affine, facts), kept

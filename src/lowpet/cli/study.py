@@ -1,16 +1,12 @@
 """Commands for studies."""
 
-import json
 import os
 import sys
 from pathlib import Path
-from typing import Any
 
 import click
 
-from lowpet.cli import options
 from lowpet.cli.options import FILE
-lazy from lowpet.methods import all_methods
 lazy from lowpet.runtime.shipped import ROOT
 lazy from lowpet.study.bundle import init_study
 lazy from lowpet.study.check import CONFIG_FILE, check_study, read_config
@@ -54,27 +50,3 @@ def check(configfile: Path | None, size: str | None) -> None:
         levels = plan.whole_levels(name) + plan.sampled_levels(name)
         labels = dict.fromkeys(label for level in levels for label in plan.methods_at(name, level))
         click.echo(f"{name} ({found}): {', '.join(labels)} at {', '.join(levels)}")
-
-
-@click.command()
-@options.as_json
-def methods(as_json: bool) -> None:
-    """List the reconstructions, filters and networks, with their settings."""
-    defaults = [kind() for kind in all_methods().values()]
-    rows: list[dict[str, Any]] = [
-        {
-            "name": each.name,
-            "reference": each.reference,
-            "parameters": each.parameter_count(),
-            "settings": each.model_dump(mode="json"),
-        }
-        for each in defaults
-    ]
-    if as_json:
-        click.echo(json.dumps(rows, indent=1))
-        return
-    for row in rows:
-        click.echo(
-            f"{row['name']}: {row['reference']}" + (f"; {row['parameters']:,} parameters" if row["parameters"] else "")
-        )
-        click.echo("    " + ", ".join(f"{key}={json.dumps(value)}" for key, value in row["settings"].items()))

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 lazy from nibabel import orientations
+
+lazy from lowpet.formats.images import write_image
+lazy from lowpet.image.preview import three_planes_png
 
 MOST_VOXELS = 1 << 30  # in an image or a series
 
@@ -32,6 +36,19 @@ class Image:
     @property
     def voxel_mm(self) -> np.ndarray:
         return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
+
+    def __repr__(self) -> str:
+        size, voxel = "x".join(map(str, self.data.shape)), " x ".join(f"{mm:.3g}" for mm in self.voxel_mm)
+        return f"<Image of {size} voxels of {voxel} mm, in {self.facts.get('Units', 'unknown units')}>"
+
+    def _repr_png_(self) -> bytes:
+        """What a notebook shows."""
+        upright = self.mean_frame().reoriented()
+        return three_planes_png(upright.data, upright.voxel_mm)
+
+    def save(self, path: str | Path) -> None:
+        """As NIfTI, with the facts in a JSON sidecar beside it."""
+        write_image(self, path)
 
     def frames(self) -> Iterator[Image]:
         """The three-dimensional volumes that this one holds."""

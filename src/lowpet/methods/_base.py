@@ -73,7 +73,9 @@ class Model:
         """What a sidecar says of it."""
         training = {f"training_{key}": self.training.get(key) for key in ("steps", "images", "seconds")}
         training |= {key: self.training.get(key) for key in ("parameters", "still_improving")}
-        return self.method.spec() | {"training_subjects": list(self.subjects), "training_counts": self.counts} | training
+        return (
+            self.method.spec() | {"training_subjects": list(self.subjects), "training_counts": self.counts} | training
+        )
 
     def check_mr(self, given: bool) -> None:
         if self.uses_mr and not given and self.method.mr != "either":
@@ -113,6 +115,12 @@ class Method(BaseModel):
     @classmethod
     def description(cls) -> str:
         return inspect.cleandoc(cls.__doc__ or "")
+
+    @classmethod
+    def about_setting(cls, key: str) -> str:
+        """Its sentence, from the nearest class that has one."""
+        fields = (kind.model_fields.get(key) for kind in cls.__mro__ if issubclass(kind, Method))
+        return next((each.description for each in fields if each and each.description), "")
 
     def spec(self) -> dict[str, Any]:
         """What `make_method` takes."""

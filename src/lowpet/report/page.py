@@ -52,7 +52,9 @@ def _tuned(models: dict[str, dict[str, Any]]) -> dict[str, str]:
 def _grouped(warnings: Sequence[tuple[str, ...]], models: dict[str, dict[str, Any]]) -> list[dict[str, str]]:
     """A row for each subject and text, with the levels and methods that it concerns."""
     rows: dict[tuple[str, str], tuple[dict[str, None], dict[str, None]]] = {}
-    training = [("training", "", name, text) for name in models for text in models[name]["training"].get("warnings", [])]
+    training = [
+        ("training", "", name, text) for name in models for text in models[name]["training"].get("warnings", [])
+    ]
     for subject, level, method, text in [*warnings, *training]:
         levels, names = rows.setdefault((subject, text), ({}, {}))
         levels[level] = names[method] = None

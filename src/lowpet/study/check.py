@@ -89,7 +89,9 @@ def _design_problems(plan: Plan, listed: list[Scan]) -> Iterator[str]:
 def _path_problems(plan: Plan) -> Iterator[str]:
     """The files that a run replaces must be its own, and their names must stay text."""
     config = plan.config
-    datasets = [Path(plan.derivative_folder)] * plan.derivative + [Path(plan.raw_folder)] * (config.raw_bids is not None)
+    datasets = [Path(plan.derivative_folder)] * plan.derivative + [Path(plan.raw_folder)] * (
+        config.raw_bids is not None
+    )
     watched = [config.heads, *(entry.model for entry in plan.compared.values())]  # inputs of rules
     given = [path for scan in plan.scans.values() for path in (scan.listmode, scan.image, scan.norm, scan.mr, *scan.mu)]
     given += [config.bids, config.scans, *watched]
@@ -159,7 +161,9 @@ def _entry_problems(plan: Plan) -> Iterator[str]:
             yield f"{where}: has {size:,} parameters, and the limit is {MOST_PARAMETERS:,}; make it smaller"
         if method.learns_from_counts and entry.trained_at in (NOISE_FREE, VARIED):
             yield f"{where}: trained_at: {method.name} learns from counts, and the level {entry.trained_at} has none"
-        if getattr(method, "rebinned", False) and (listed := [name for name in teachers if "sinograms" not in plan.offers(name)]):
+        if getattr(method, "rebinned", False) and (
+            listed := [name for name in teachers if "sinograms" not in plan.offers(name)]
+        ):
             yield f"{where}: works in 2D, which needs the mMR's sinograms; {listed[0]} is a list of events"
         if entry.target == "split" and teachers:
             if (method.learns_from_counts and not method.splits_counts) or entry.trained_at in (NOISE_FREE, VARIED):
@@ -190,7 +194,7 @@ def _listed(config: Config, problems: list[str]) -> list[Scan]:
     with noting(problems, ""):
         for each in () if listed or problems else bids.list_pet_images(dataset):
             if not re.fullmatch(NAME, each.name):
-                raise InputError(f"{each.image}: its name has over 64 characters; list it in the table by a shorter one")
+                raise InputError(f"{each.image}: its name has over 64 characters; give it a shorter one in the table")
             listed.append(Scan(subject=each.name, image=str(each.image), mr=each.t1 and str(each.t1)))
     return listed
 

@@ -34,7 +34,7 @@ def gpu_partitions(default: str | None) -> str | None:
 
 
 def take_card(cards: int) -> int:
-    """A card for this process alone, as long as there are no more jobs than cards. It is freed when the process ends."""
+    """A card for this process alone, until it ends, as long as there are no more jobs than cards."""
     _LOCKS.mkdir(parents=True, exist_ok=True)
     for slot in count() if cards > 1 else ():
         lock = os.open(_LOCKS / f"gpu-{socket.gethostname()}-{slot}.lock", os.O_CREAT | os.O_RDWR)

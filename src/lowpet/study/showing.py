@@ -123,7 +123,9 @@ class Showing:
     def report(self) -> dict[str, Any]:
         plan = self._plan
         views = [(name, level) for name in plan.examples for level in plan.sampled_levels(name)]
-        views += [(name, plan.whole_level(name)) for name in plan.denoised if name not in plan.scored][:_MOST_SCANS_SHOWN]
+        views += [(name, plan.whole_level(name)) for name in plan.denoised if name not in plan.scored][
+            :_MOST_SCANS_SHOWN
+        ]
         phantom = [(name, level) for name in plan.phantoms("test")[:1] for level in plan.config.phantoms.counts[:1]]
         return {
             "views": [self._view(*case) for case in views],

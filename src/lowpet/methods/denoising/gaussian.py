@@ -22,6 +22,7 @@ class Gaussian(Filter):
     reference = "da Costa-Luis 2021, chapter 3"
     mr = "unused"
     uses_gpu = False
+    recommended = True
     strength = Strength("fwhm_mm", low=1.0, high=50.0, untuned=4.6)
 
     fwhm_mm: float | None = Field(None, ge=0, le=100)

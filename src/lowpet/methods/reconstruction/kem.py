@@ -9,8 +9,8 @@ from lowpet.methods._reconstruction import Iterations, Subsets, picked
 from lowpet.methods._tuned import Strength
 from lowpet.methods.reconstruction._regularised import Regularised
 lazy from lowpet.image.masks import standardised
-lazy from lowpet.recon.neighbours import Neighbours
 lazy from lowpet.recon.kernel_em import Kernel, kernel_em
+lazy from lowpet.recon.neighbours import Neighbours
 lazy from lowpet.recon.problem import Problem
 
 
