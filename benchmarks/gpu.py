@@ -7,14 +7,21 @@ import numpy as np
 import peers
 import pytest
 import torch
-from timing import HEAD_GRID, seconds
+from timing import HEAD_GRID, row, seconds
 
-from lowpet import MMR, AcquisitionModel, Projector
+from lowpet import MMR, AcquisitionModel, Projector, denoise, reconstruct
 from lowpet.image.cuda_nlm import filter_on_card
 from lowpet.image.nlm import guided_means
+from lowpet.methods._base import Example, Inputs
+from lowpet.methods.keepnet import Keepnet
 from lowpet.projectors.devices import choose_device
 from lowpet.recon.em import em_update
 from lowpet.runtime.device import CPU
+from lowpet.scanner.rings import plain_cylinder
+from lowpet.simulate.anatomy import warped_mni152
+from lowpet.simulate.events import EventSimulator
+from lowpet.simulate.phantom import make_phantom
+from lowpet.simulate.poisson import expected_scan, realisation
 
 LINE_PROJECTOR = Path(__file__).with_name("line_projector.cu")
 
@@ -65,10 +72,40 @@ def nlm(device, shape=(344, 344, 127)):
     }
 
 
+def whole_stages(card):
+    """A row for each stage on a simulated head, through the library, beside this machine's CPU."""
+    rng = np.random.default_rng(0)
+    head = make_phantom(warped_mni152(rng), rng)
+    sinograms = realisation(expected_scan(head.pet, head.mu, 30e6), 0)
+    timed = plain_cylinder(MMR.radius_mm, MMR.rings, MMR.ring_pitch_mm, MMR.crystals, timing_ps=400)
+    events = EventSimulator(head.pet, head.mu, 10e6, timed).realisation(0)
+    pet = reconstruct(sinograms, device=card)
+    example = Example("head", Inputs((pet,), head.t1), head.pet.data, head.regions.data > 0, head.regions.data)
+
+    def trained(device):
+        Keepnet(weights="fine-tuned", steps=100).fit([example], [example], 0, device, None)
+
+    for stage, size, work in (
+        ("Default reconstruction", "30 M counts", lambda device: reconstruct(sinograms, device=device)),
+        ("The same, 400 ps", "10 M events", lambda device: reconstruct(events, device=device)),
+        ("Bowsher", "30 M counts", lambda d: reconstruct(sinograms, "mapem-bowsher", mr=head.t1, beta=1, device=d)),
+        ("Kernel EM", "30 M counts", lambda d: reconstruct(sinograms, "kem", mr=head.t1, neighbours=30, device=d)),
+        ("`keepnet`", "30 M counts", lambda device: denoise(pet, mr=head.t1, register=False, device=device)),
+        ("Fine-tuning it", "100 steps", trained),
+    ):
+        images, times_s = {}, {}
+        for device in (card, CPU):
+            times_s[device] = seconds(lambda: images.update({device: work(device)}), 1)  # noqa: B023
+        found = images[card] and difference(*(torch.from_numpy(images[device].data) for device in (card, CPU)))
+        note = "" if found is None else f"Equal within {found:.0e}"
+        row(stage, size, times_s[card], f"{torch.get_num_threads()} cores", times_s[CPU], note)
+
+
 if __name__ == "__main__":
     card = choose_device("cuda")
     if card.cuda is None:
         sys.exit("PyCUDA is missing")
     status = pytest.main([str(Path(__file__).parents[1] / "tests"), "-k", "cuda and not emulated and not compiles"])
     print(card.card, mlem(card) | nlm(card))
+    whole_stages(card)
     sys.exit(status)

@@ -73,7 +73,10 @@ def viewers_factor(part):
 
 
 def test_a_denoised_series_goes_back_to_dicom_as_derived(data, tmp_path):
-    source, out = data / "pet-t1-sarcoma/pet_dicom", ("--set", "fwhm_mm=8", "-o", tmp_path / "o.nii")
+    source, out = (
+        data / "pet-t1-sarcoma/pet_dicom",
+        ("--method", "gaussian", "--set", "fwhm_mm=8", "-o", tmp_path / "o.nii"),
+    )
     lowpet("denoise", source, *out, "--dicom", tmp_path / "new")
     nifti, series = read_image(tmp_path / "o.nii"), read_image(tmp_path / "new")
     assert series.same_grid(nifti) and series.facts["Units"] == "g/mL"

@@ -77,8 +77,9 @@ def test_dead_time_belongs_to_its_bucket():
 
 
 def test_the_same_counts_later_mean_more_activity_at_the_start(tmp_path, events, inputs):
-    early = recon(write_scan(tmp_path, timed(events, 2), halflife=100), *inputs)[0]
-    late = recon(write_scan(tmp_path, timed(events, 2, start_s=100), halflife=100, branching=0.485), *inputs)[0]
+    nuclide, waited = {"isotope_name": None, "halflife": 100}, np.append(timed([], 100), timed(events, 2, start_s=100))
+    early = recon(write_scan(tmp_path, timed(events, 2), **nuclide), *inputs)[0]
+    late = recon(write_scan(tmp_path, waited, **nuclide, branching=0.485), *inputs, "--start", 100)[0]
     assert late.sum() / early.sum() == pytest.approx(4, rel=1e-3)
 
 
@@ -159,7 +160,7 @@ def test_only_the_patients_mu_map_follows_a_movement(tmp_path, events):
         (("--psf-mm", "nan"), "psf_mm"),
         (("--voxel-mm", "nan"), "voxel"),
         (("--calibration-factor", "nan"), "calibration"),
-        (("--method", "gaussian"), "choose from mlem, osem"),
+        (("--method", "gaussian"), "works on images"),
         (("--frames", "0-2,1-3"), "starts before"),
         (("--norm", "missing.hdr"), "missing.hdr: no such file"),
     ],

@@ -3,16 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from lowpet.projectors.lines import LineProjector
 from lowpet.projectors.psf import Width, spread
 from lowpet.runtime.errors import InputError
+from lowpet.runtime.tensors import as_tensor
 
 DATA_AXES = (-3, -2, -1)
+
+
+def _like(given: np.ndarray | Tensor, result: Tensor) -> Any:
+    return result if isinstance(given, Tensor) else result.cpu().numpy()
 
 
 class Basis(Protocol):
@@ -38,7 +44,7 @@ class AcquisitionModel:
     `factors` is scale * norm * attenuation, where the one scale carries duration, decay, calibration and the
     sampled fraction, so that x is always in the same units. `background` is randoms plus scatter, in counts.
     Both are data of the projector: sinograms, or a value for each event. Images (..., x, y, z) and counts may have
-    leading batch axes.
+    leading batch axes. An array gives an array, and a tensor a tensor on the model's device.
     """
 
     projector: LineProjector
@@ -49,21 +55,27 @@ class AcquisitionModel:
     basis: Basis | None = None  # with one, x is its coefficients
     views: slice | None = None  # of a subset, within the model it was taken from
 
-    def forward(self, image: Tensor) -> Tensor:
+    @property
+    def image_shape(self) -> tuple[int, int, int]:
+        return self.projector.grid.shape
+
+    def forward[Array: (np.ndarray, Tensor)](self, image: Array) -> Array:
         """The expected true counts: the linear part of the model."""
-        return self.projector.forward(self._seen(image)).mul_(self.factors)
+        return _like(image, self._trues(image))
 
-    def adjoint(self, sinogram: Tensor) -> Tensor:
+    def adjoint[Array: (np.ndarray, Tensor)](self, sinogram: Array) -> Array:
         """The transpose of `forward`."""
-        return self._back(self.projector.adjoint(self.factors * sinogram))
+        data = self._taken(sinogram, self.projector.sinogram_shape)
+        return _like(sinogram, self._back(self.projector.adjoint(self.factors * data)))
 
-    def expected(self, image: Tensor) -> Tensor:
+    def expected[Array: (np.ndarray, Tensor)](self, image: Array) -> Array:
         """The expected prompts."""
-        return self.forward(image).add_(self.background)
+        return _like(image, self._trues(image).add_(self.background))
 
-    def adjoint_of_ratio(self, image: Tensor, counts: Tensor) -> Tensor:
+    def adjoint_of_ratio[Array: (np.ndarray, Tensor)](self, image: Array, counts: np.ndarray | Tensor) -> Array:
         """`adjoint(counts / expected(image))`, in one pass."""
-        return self._back(self.projector.adjoint_of_ratio(self._seen(image), counts, self.factors, self.background))
+        data = self._taken(counts, self.projector.sinogram_shape), self.factors, self.background
+        return _like(image, self._back(self.projector.adjoint_of_ratio(self._seen(image), *data)))
 
     @cached_property
     def sensitivity(self) -> Tensor:
@@ -104,7 +116,7 @@ class AcquisitionModel:
     def _subsets(self) -> dict[int, list[AcquisitionModel]]:
         return {}
 
-    def select(self, counts: Tensor) -> Tensor:
+    def select[Array: (np.ndarray, Tensor)](self, counts: Array) -> Array:
         """The part of the whole model's counts that belongs to this subset."""
         return counts if self.views is None else counts[..., self.views, :, :]
 
@@ -116,7 +128,17 @@ class AcquisitionModel:
     def _share(self, fraction: float) -> AllLines | None:
         return self.all_lines and replace(self.all_lines, share=self.all_lines.share * fraction)
 
-    def _seen(self, image: Tensor) -> Tensor:
+    def _taken(self, array: np.ndarray | Tensor, shape: tuple[int, int, int]) -> Tensor:
+        tensor = array if isinstance(array, Tensor) and array.requires_grad else as_tensor(array)
+        if tensor.shape[-3:] != shape:
+            raise InputError(f"the array has shape {tuple(tensor.shape)}; its last three axes must be {shape}")
+        return tensor.to(self.factors.device)
+
+    def _trues(self, image: np.ndarray | Tensor) -> Tensor:
+        return self.projector.forward(self._seen(image)).mul_(self.factors)
+
+    def _seen(self, given: np.ndarray | Tensor) -> Tensor:
+        image = self._taken(given, self.image_shape)
         image = self.basis.forward(image) if self.basis else image
         return spread(image, self.psf_mm, self.projector.grid.voxel_mm, self.projector.device)
 

@@ -26,7 +26,7 @@ plugin = click.option(
     type=FILE,
     multiple=True,
     expose_value=False,
-    callback=lambda context, option, paths: [load_plugin(path) for path in paths],
+    callback=lambda context, option, paths: list(map(load_plugin, paths)),
     help="A Python file that defines methods of your own.",
 )
 model = click.option("--model", "model_file", type=FILE, help="A .safetensors file from a study's models folder.")

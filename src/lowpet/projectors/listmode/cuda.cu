@@ -1,4 +1,4 @@
-// Joseph's method along each line of an EventTable, as cpu_events.py does it. One thread takes one line.
+// Joseph's method along each line of an EventTable, as cpu.py does it. One thread takes one line.
 
 enum Mode { FORWARD, ADJOINT, RATIO };
 

@@ -1,4 +1,4 @@
-// Walks the RayTable of rays.py, as cpu_projection.py does. One block takes one ray, with one thread for each slice.
+// Walks the RayTable of rays.py, as cpu.py does. One block takes one ray, with one thread for each slice.
 
 constexpr int COLUMN = 128;     // stored length of an image column, and threads in a block
 constexpr int MOST_PAIRS = 5;   // of segments +s and -s
