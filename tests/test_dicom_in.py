@@ -45,10 +45,11 @@ ENCODERS = {
     uid.JPEGLossless: lambda plane: imagecodecs.jpeg8_encode(plane, lossless=True, predictor=6, bitspersample=16),
     uid.JPEGLSLossless: imagecodecs.jpegls_encode,
 }
-PLAIN = uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian, uid.RLELossless
+PLAIN = uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian
+BY_PYDICOM = uid.RLELossless, uid.JPEG2000Lossless
 
 
-@pytest.mark.parametrize("syntax", [*ENCODERS, *PLAIN], ids=lambda syntax: syntax.keyword)
+@pytest.mark.parametrize("syntax", [*ENCODERS, *PLAIN, *BY_PYDICOM], ids=lambda syntax: syntax.keyword)
 def test_each_transfer_syntax_gives_the_same_image_and_a_derived_series(tmp_path, syntax):
     values = np.tile(bq_per_ml(), (4, 4, 1)) + np.random.default_rng(0).normal(0, 900, (36, 32, 6))
     plain = read_series(saved(tmp_path / "plain", slices := pet_slices(values)))
@@ -56,7 +57,7 @@ def test_each_transfer_syntax_gives_the_same_image_and_a_derived_series(tmp_path
         if syntax in ENCODERS:
             part.PixelData = encapsulate([bytes(ENCODERS[syntax](part.pixel_array.view(np.uint16)))])
             part["PixelData"].VR = "OB"
-        elif syntax == uid.RLELossless:
+        elif syntax in BY_PYDICOM:
             part.compress(syntax)
         elif syntax == uid.ExplicitVRBigEndian:
             part.PixelData = part.pixel_array.astype(">i2").tobytes()
@@ -191,9 +192,9 @@ def test_other_files_in_the_folder_do_no_harm(tmp_path):
     close(read_series(tmp_path / "IM0"), bq_per_ml())
 
 
-def test_a_part_of_a_series_is_read_with_a_warning(tmp_path, caplog):
-    assert read_series(saved(tmp_path, pet_slices()[:5])).shape[2] == 5
-    assert "NumberOfSlices is 6, and 5 are there" in caplog.text
+def test_a_part_of_a_series_is_read_with_a_warning(tmp_path):
+    image = read_series(saved(tmp_path, pet_slices()[:5]))
+    assert image.shape[2] == 5 and "NumberOfSlices is 6, and 5 are there" in image.facts["Warnings"][0]
 
 
 @pytest.mark.parametrize(

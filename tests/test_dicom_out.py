@@ -17,6 +17,7 @@ from dicom_series import (
     bq_per_ml,
     enhanced_pet,
     headers,
+    item,
     mapping,
     mean_left,
     pet_slices,
@@ -26,7 +27,7 @@ from helpers import lowpet, refused
 
 from lowpet import Image, InputError
 from lowpet.corrections.units import quantified
-from lowpet.formats.dicom import read_series, write_derived_series, write_series
+from lowpet.formats.dicom import check_destination, read_series, write_derived_series, write_series
 from lowpet.formats.images import read_image
 
 
@@ -130,12 +131,15 @@ def test_a_derived_series_is_valid_and_means_what_its_source_does(tmp_path, chan
 
 
 def test_an_enhanced_source_gives_an_enhanced_series_with_a_true_mapping(tmp_path):
-    source = saved(tmp_path / "source", [enhanced_pet(bq_per_ml()[..., None] * [1, 2], [(0, 10), (10, 50)])])
-    image = read_series(source)
+    dataset = enhanced_pet(bq_per_ml()[..., None] * [1, 2], [(0, 10), (10, 50)])
+    converted_from = item(RealWorldValueMappingSequence=[mapping(0.4, "g/ml{SUVibw}")], Laterality="L")
+    dataset.SharedFunctionalGroupsSequence[0].UnassignedSharedConvertedAttributesSequence = [converted_from]
+    image = read_series(source := saved(tmp_path / "source", [dataset]))
     write_derived_series(half := image.with_data(image.data / 2 - 99), source, new := tmp_path / "new", "halving")
     same(found := read_series(new), half)
     assert found.facts == image.facts and errors(new) <= errors(source)
     (dataset,) = headers(new)
+    assert "SUVibw" not in str(dataset)
     for groups in dataset.PerFrameFunctionalGroupsSequence:
         (entry,) = groups.RealWorldValueMappingSequence
         assert entry.RealWorldValueSlope == groups.PixelValueTransformationSequence[0].RescaleSlope
@@ -212,9 +216,10 @@ def test_the_patient_comes_from_the_named_series_and_the_injection_does_not(tmp_
         reconstruction(TracerRadionuclide="Sc44"),
         reconstruction(leave_out=["InjectionStart"]),
         reconstruction(Units="kBq/mL", SUVFactor=1000 * reconstruction().facts["SUVFactor"]),
+        reconstruction(Units="Bq/ml"),
         reconstruction(ImageDecayCorrectionTime=300),
     ],
-    ids=["SUV", "no half-life", "no time", "kBq/mL", "corrected to a later time"],
+    ids=["SUV", "no half-life", "no time", "kBq/mL", "Bq/ml", "corrected to a later time"],
 )
 def test_other_units_and_scant_facts_still_give_the_right_suv(tmp_path, image):
     write_series(image, folder := tmp_path / "series")
@@ -240,6 +245,17 @@ def test_a_series_claims_no_suv_that_is_not_known(tmp_path, image, message):
     same(converted(folder), image)
     with pytest.raises(InputError, match=message):
         quantified(read_series(folder), suv=True)
+
+
+def test_a_destination_can_be_checked_before_the_image_exists(tmp_path):
+    like = saved(tmp_path / "like", pet_slices())
+    check_destination(tmp_path / "new", like)
+    with pytest.raises(InputError, match="exists; name a new folder"):
+        check_destination(like)
+    with pytest.raises(InputError, match="holds 0 DICOM image series"):
+        (empty := tmp_path / "empty").mkdir()
+        check_destination(tmp_path / "new", empty)
+    assert not (tmp_path / "new").exists()
 
 
 def test_a_failure_leaves_nothing(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from pydicom import uid
 
 from lowpet import Image, InputError
+from lowpet.corrections.suv import with_plausible_dose
 from lowpet.corrections.units import quantified
 from lowpet.formats.dicom import read_series
 from lowpet.formats.images import read_image, write_image
@@ -136,6 +137,7 @@ def test_each_convention_gives_suv_directly_and_through_bq_per_ml(tmp_path, name
     values, changes = CONVENTIONS[name]
     image = read_series(saved(tmp_path / "series", pet_slices(values, **changes), uid.ImplicitVRLittleEndian))
     np.testing.assert_allclose(image.data * image.facts["SUVFactor"], SUV, rtol=1e-3)
+    assert ("Warnings" in image.facts) == (name == "series time made earlier")
     write_image(quantified(image, suv=False), tmp_path / "bq.nii")
     activity = read_image(tmp_path / "bq.nii")
     assert activity.facts["Units"] == "Bq/mL"
@@ -163,6 +165,7 @@ def test_each_convention_gives_suv_directly_and_through_bq_per_ml(tmp_path, name
         ({"PatientWeight": -80}, "the weight is -80 kg"),
         ({"RadionuclideTotalDose": 3.5e14}, "check its unit"),
         ({"RadionuclideTotalDose": 35_000}, "the image holds"),
+        ({"RadionuclideTotalDose": 35_000, "DecayCorrection": "NONE"}, "the image holds"),
         ({"RadiopharmaceuticalStartDateTime": "20240304100000"}, "half-lives, before"),
         ({"RadiopharmaceuticalStartDateTime": "20240305120000"}, "55 min after the scan's end"),
         ({"RadionuclideHalfLife": 109.8, "RadionuclideCodeSequence": code("C-111A1", "SRT", "")}, "named F18"),
@@ -220,8 +223,19 @@ def test_a_sidecars_facts_give_suv_and_the_way_back(units, dose, injection_s, re
         ({"Units": "arbitrary", "Uncorrected": ["attenuation"]}, False, "not corrected for attenuation"),
         ({"Units": "g/mL"}, False, "the dose .* the patient's weight"),
         ({"Units": "Bq/mL", "InjectedRadioactivity": "n/a"}, True, "the dose"),
+        ({"Units": "Bq/mL", "ImageDecayCorrected": "false", "ImageDecayCorrectionTime": 0}, True, "decay correction"),
+        ({"Units": "Bq/mL", "ImageDecayCorrected": False, "FrameDuration": "n/a"}, True, "the frames' times"),
     ],
 )
 def test_facts_that_do_not_suffice_are_named(facts, suv, message):
     with pytest.raises(InputError, match=message):
         quantified(Image(SUV, np.eye(4), facts), suv)
+
+
+def test_a_reconstruction_that_lost_its_dose_says_why_until_it_gets_another(tmp_path):
+    image = read_series(saved(tmp_path, pet_slices()))
+    doubted = with_plausible_dose(image.with_facts(DoseAtScanStart=2e4))
+    with pytest.raises(InputError, match=r"there is no SUV, since the image holds .* 0.02 MBq are left"):
+        quantified(doubted, suv=True)
+    mended = doubted.with_facts(InjectedRadioactivity=350, InjectedRadioactivityUnits="MBq", InjectionStart=-3600)
+    np.testing.assert_allclose(quantified(mended, suv=True).data, SUV, rtol=1e-3)

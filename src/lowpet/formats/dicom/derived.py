@@ -34,6 +34,8 @@ _STALE = (
     "ExtendedOffsetTableLengths",
     "DigitalSignaturesSequence",
 )
+# Where a multi-frame file that was converted from single slices keeps their other attributes.
+_CONVERTED = "UnassignedSharedConvertedAttributesSequence", "UnassignedPerFrameConvertedAttributesSequence"
 _PHILIPS_RESCALE = 0x2005100D, 0x2005100E, 0x2005140F  # private copies of the slope and intercept
 
 
@@ -132,7 +134,9 @@ def _store(dataset: Dataset, values: list[np.ndarray], rescales: list[Rescale]) 
     stale = [*_PHILIPS_RESCALE] if old.made_by("Philips", 0x20050010) else []
     if rescales[0].units != "CNTS" and old.made_by("Philips", 0x70530010):  # they then apply to the stored values
         stale += [PHILIPS_SUV_FACTOR, PHILIPS_ACTIVITY_FACTOR]
-    for holder in (dataset, *_functional_groups(dataset)):
+    holders = [dataset, *_functional_groups(dataset)]
+    holders += [copied for groups in holders for key in _CONVERTED for copied in groups.get(key) or []]
+    for holder in holders:
         for tag in [tag for tag in holder.keys() if tag in stale or keyword_for_tag(tag).endswith(_STALE)]:  # noqa: SIM118
             del holder[tag]
     stored, slopes = zip(*map(quantised, values), strict=True)

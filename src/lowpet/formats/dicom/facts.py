@@ -26,6 +26,7 @@ _TEXTS = {
     "AttenuationCorrection": "AttenuationCorrectionMethod",
 }
 _IDENTIFIERS = "PatientName", "PatientID", "OtherPatientIDs", "AccessionNumber", "OperatorsName"
+_IDENTIFIERS += "OtherPatientNames", "ReferringPhysicianName", "PerformingPhysicianName"
 
 
 def pet_facts(stack: Stack, units: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray]:

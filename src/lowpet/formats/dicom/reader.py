@@ -39,11 +39,10 @@ class Series:
 
 def read_series(path: Path) -> Image:
     """The one series in a folder, or the series to which one file belongs, in the units that it is stored in."""
-    with quiet_pydicom(), about(path):
+    with quiet_pydicom(), about(path), recording() as warnings:
         series = Series.open(path)
         slopes, intercepts = series.gains * np.transpose([(each.slope, each.intercept) for each in series.rescales])
         data = series.stack.values(slopes, intercepts)
-    with recording() as warnings:
         for key, found in zip(("NumberOfSlices", "NumberOfTimeSlices"), data.shape[2:], strict=True):
             if found < (stated := series.stack.slices[0].number(key) or 0):  # archives hold such parts of a series
                 warn(f"the DICOM series is not whole: its {key} is {stated:g}, and {found} are there")

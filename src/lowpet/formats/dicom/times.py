@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowpet.formats.dicom.attributes import Attributes
+from lowpet.runtime.warnings import warn
 
 DAY_S = 86_400
 _GE_CREATOR, _GE_SCAN_TIME = 0x00090010, 0x0009100D
@@ -141,7 +142,15 @@ def decay_reference(slices: Sequence[Attributes], starts_s: np.ndarray, half_lif
     doubt_s = lengths_s / 2 + _CLOCK_TOLERANCE_S  # vendors mark different points of a frame
     if (abs(counted_s - reference_s) > doubt_s).any() or not any(part.number("FrameReferenceTime") for part in slices):
         return earliest_s if series_s is None else series_s
-    return series_s if series_s is not None and abs(series_s - reference_s) <= doubt_s.min() else reference_s
+    if series_s is None:
+        return reference_s
+    if (apart_s := abs(series_s - reference_s)) <= doubt_s.min():
+        return series_s
+    warn(
+        f"the DICOM series' time and its Frame Reference Times put the decay correction {apart_s / 60:.3g} min apart; "
+        "the latter are used, so compare the SUV with the scanner's"
+    )
+    return reference_s
 
 
 def injection_moment(injection: Attributes, scan_s: float, half_life_s: float | None) -> float | None:
