@@ -25,8 +25,8 @@ _TEXTS = {
     "ReconFilterType": "ConvolutionKernel",
     "AttenuationCorrection": "AttenuationCorrectionMethod",
 }
-_IDENTIFIERS = "PatientName", "PatientID", "OtherPatientIDs", "AccessionNumber", "OperatorsName"
-_IDENTIFIERS += "OtherPatientNames", "ReferringPhysicianName", "PerformingPhysicianName"
+_IDENTIFIERS = ["PatientName", "PatientID", "OtherPatientIDs", "AccessionNumber", "OperatorsName"]
+_IDENTIFIERS += ["OtherPatientNames", "ReferringPhysicianName", "PerformingPhysicianName"]
 
 
 def pet_facts(stack: Stack, units: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray]:
@@ -126,7 +126,7 @@ def _frames(stack: Stack, starts_s: np.ndarray, lengths_s: list[float | None]) -
     ):
         values = np.array([part.positive(key) or np.nan for part in stack.slices]).reshape(count, heights)
         if not np.ptp(values, axis=1).any():  # it is stated, and one value serves the whole frame
-            facts[name] = (scale * values[:, 0]).round(9).tolist()
+            facts[name] = [round(scale * value, 9) for value in values[:, 0].tolist()]
     return facts
 
 

@@ -49,5 +49,7 @@ def decimal(value: float) -> str:
 
 
 def item(**attributes: Any) -> Dataset:
-    (dataset := Dataset()).update(attributes)
+    dataset = Dataset()
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return dataset

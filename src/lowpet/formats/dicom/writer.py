@@ -28,10 +28,10 @@ from lowpet.runtime.warnings import warn
 _NOMINAL_START = datetime(2000, 1, 1, 12)  # DICOM PET needs a date, and ours are not kept
 _MOST_IMAGES = 65_535  # Image Index has 16 bits
 # What is taken from another series. The first must be present even if they are empty.
-_ALWAYS = "PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyID", "AccessionNumber"
-_ALWAYS += "ReferringPhysicianName", "PositionReferenceIndicator"
-_IF_STATED = "IssuerOfPatientID", "PatientAge", "StudyInstanceUID", "StudyDate", "StudyTime"
-_IF_STATED += "StudyDescription", "FrameOfReferenceUID"
+_ALWAYS = ["PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyID", "AccessionNumber"]
+_ALWAYS += ["ReferringPhysicianName", "PositionReferenceIndicator"]
+_IF_STATED = ["IssuerOfPatientID", "PatientAge", "StudyInstanceUID", "StudyDate", "StudyTime"]
+_IF_STATED += ["StudyDescription", "FrameOfReferenceUID"]
 _CORRECTIONS = {
     "normalisation": "NORM",
     "calibration": "DCAL",
