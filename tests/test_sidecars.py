@@ -85,7 +85,7 @@ def test_a_denoised_image_keeps_the_acquisition_and_not_the_patient(tmp_path):
         *("Jane Miller", "MILLER", "miller^jane", "JaneMiller", "Müller", "王芳", "dr miller", "qponm", "ofzyxwvut"),
         *("jane miller", "miller", "joe", "müller"),
         *("2021-03-04", "20210304", "4.3.2021", "03/04/21", "4 march", "Mar 2021", "2021_03_04", "2021-03"),
-        *("4711", "id 8812345", "1.2.840.1.2.3", "jm@site.org", "/home/miller/ct", r"d:\miller"),
+        *("4711", "id 8812345", "1.2.840.1.2.3", "jm@site.org", "/home/miller", r"d:\miller"),
     ],
 )
 @pytest.mark.parametrize("key", ["AttenuationCorrection", "TracerName", "ReconFilterType"])
