@@ -143,6 +143,15 @@ def test_ecat_of_unknown_position_needs_it_stated_and_a_cut_one_is_refused(tmp_p
             read_image(path, series=True)
 
 
+@pytest.mark.parametrize("link", [12, 2 + (1 << 23)])  # to a block that links to itself; to the first, by an overflow
+def test_an_ecat_directory_that_loops_is_refused(tmp_path, link):
+    content = bytearray(write_ecat(path := tmp_path / "a.v").read_bytes())
+    content[516:520] = link.to_bytes(4)
+    path.write_bytes(content + content[512:1024])
+    with pytest.raises(InputError, match="directory of frames is damaged"):
+        read_image(path, series=True)
+
+
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.mgh", "a.mgz"])
 def test_a_cut_off_file_that_declares_gigabytes_takes_no_memory(tmp_path, name):
     header = nib.Nifti1Header() if "nii" in name else nib.MGHImage.header_class()

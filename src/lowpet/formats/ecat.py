@@ -12,6 +12,7 @@ from lowpet.image.image import Image
 from lowpet.runtime.errors import InputError
 
 _HEAD_FIRST_SUPINE = 3
+_FIRST_DIRECTORY_BLOCK = 2  # counted from 1
 _DECAY_CORRECTED = 1 << 9  # in a frame's processing code
 _LATEST_INJECTION_S = 30 * 86_400  # a larger gap from the scan means that one of the two times was never set
 _NUCLIDE = re.compile(r"([A-Za-z]{1,2})-?(\d{1,3})")
@@ -19,6 +20,20 @@ _NUCLIDE = re.compile(r"([A-Za-z]{1,2})-?(\d{1,3})")
 
 def _text(header: ecat.EcatHeader, key: str) -> str:
     return str(header[key].item().partition(b"\0")[0].decode("latin-1").strip())
+
+
+def load_ecat(path: Path) -> ecat.EcatImage:
+    """nibabel follows the links between the directory's blocks without end if they form a loop, so they are checked."""
+    with path.open("rb") as file:
+        word = f"{ecat.EcatHeader.from_fileobj(file).endianness}i4"
+        blocks, seen, block = min(path.stat().st_size, 1 << 31) // ecat.BLOCK_SIZE, set(), _FIRST_DIRECTORY_BLOCK
+        while not seen or block > _FIRST_DIRECTORY_BLOCK:
+            if block in seen or block > blocks:
+                raise InputError("its directory of frames is damaged or cut off; export it again")
+            seen.add(block)
+            file.seek((block - 1) * ecat.BLOCK_SIZE)
+            block = int(np.frombuffer(file.read(8), word)[1])
+    return ecat.EcatImage.from_filename(path)
 
 
 def from_ecat(image: ecat.EcatImage, facts: dict[str, Any]) -> Image:

@@ -145,7 +145,7 @@ def spelling(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).lower()
 
 
-_SPELLED = {spelling(name): name for name in FIELDS} | {"patientweight": "BodyWeight"}
+_SPELLED = {spelling(name): name for name in FIELDS} | {"patientweight": "BodyWeight", "bodypartexamined": "BodyPart"}
 
 
 def safe_facts(fields: Mapping[str, Any], source: str) -> dict[str, Any]:

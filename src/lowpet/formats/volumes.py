@@ -14,7 +14,7 @@ from nibabel.ecat import EcatImage
 from nibabel.openers import ImageOpener
 from nibabel.spatialimages import SpatialImage
 
-from lowpet.formats.ecat import ecat_bytes, from_ecat
+from lowpet.formats.ecat import ecat_bytes, from_ecat, load_ecat
 from lowpet.formats.image_names import ending, parts
 from lowpet.formats.sidecars import read_sidecar
 from lowpet.image.image import MOST_VOXELS, Image
@@ -51,7 +51,7 @@ def read_volume(path: Path) -> Image:
     with _decoding(path):
         if path.stat().st_size and ending(path) in (".hdr", ".img") and len(parts(path)) == 1:
             raise InputError("is one half of a .hdr and .img pair; put the other beside it")
-        image = EcatImage.from_filename(path) if ending(path) == ".v" else nib.load(path)
+        image = load_ecat(path) if ending(path) == ".v" else nib.load(path)
     return from_nibabel(image, path)
 
 
