@@ -19,9 +19,10 @@ phantoms:
   counts: [30M]
   realisations: 2
 
+# With measured listmode these are made by the default method, and with phantoms alone by OSEM.
 reconstructions:
-  plain: { method: osem, iterations: 7, subsets: 14, psf_mm: 2.5 }
-  psf: { method: osem, iterations: 21, subsets: 14, psf_mm: 4.5 }
+  plain: { iterations: 7, subsets: 14, psf_mm: 2.5 }
+  psf: { iterations: 21, subsets: 14, psf_mm: 4.5 }
 
 # `lowpet methods` lists the methods and their settings.
 methods:

@@ -109,6 +109,7 @@ def test_a_study_of_the_checkout_is_planned(line, tmp_path):
 def test_settings_are_valid(text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_model(Gaussian().untrained(), Path("models/micronet.safetensors"))
+    Path("mine.py").write_text(next(each for each in blocks("python") if "class Median" in each))
     values = yaml.safe_load(text)
     plan = check_study(values | {"phantoms": values.get("phantoms", {}) | {"test": 1}})
     assert plan.labels("phantom-test-1", plan.config.phantoms.counts[0])

@@ -145,7 +145,7 @@ def test_without_strength_both_are_osem_and_the_kernel_has_its_true_transpose():
 def test_every_device_gives_the_cpus_regularised_image(device, name):
     grid = Geometry(SMALL, Grid((16, 16, 15), (3.0, 3.0, 2.0)), scanner_to_ras("HFS"))
     shape, rng = grid.grid.shape, np.random.default_rng(0)
-    truth, mu, mr = (grid.volume(np.float32(each)) for each in (np.ones(shape), np.zeros(shape), rng.random(shape)))
+    truth, mu, mr = (grid.volume(np.float32(each)) for each in (np.ones(shape), np.full(shape, 0.1), rng.random(shape)))
     scan = realisation(expected_scan(truth, mu, 2e4, scanner=SMALL), 0)
     settings = {"mr": mr, "iterations": 1, "subsets": 2} | ({"neighbours": 9} if name == "kem" else {"beta": 1})
     found, expected = (reconstruct(scan, name, device=each, **settings).data for each in (device, CPU))

@@ -207,7 +207,7 @@ def test_mu_maps_in_any_axis_order_and_format_add_up(tmp_path):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (np.where(BODY, 1, np.nan), "NaN or infinite"),
+        (np.where(BODY, 1, np.inf), "are infinite"),
         (0 * MU + 3, "every voxel is 3"),
         (MU[..., None] * [1, 2], "give a 3D"),
     ],

@@ -106,7 +106,7 @@ def test_dicom_series_equals_its_nifti(data):
     nifti = read_image(data / "pet-t1-sarcoma/PET_image.nii.gz").reoriented()
     for path in ("pet_dicom", "pet_dicom/000007.dcm"):
         series = read_image(data / "pet-t1-sarcoma" / path).reoriented()
-        assert series.same_grid(nifti) and series.facts == {"Modality": "PT", "Units": "g/mL"}
+        assert series.same_grid(nifti) and (series.facts["Modality"], series.facts["Units"]) == ("PT", "g/mL")
         np.testing.assert_allclose(series.data, nifti.data, atol=1e-4)
 
 

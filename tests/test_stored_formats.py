@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from lowpet import reconstruct
 from lowpet.api.denoising import denoise
 from lowpet.formats.images import read_image
 from lowpet.io.acquisitions import read_acquisition
 from lowpet.io.models import read_model
 from lowpet.io.outputs import read_table
+from lowpet.methods import make_method
+from lowpet.methods._base import Method
 from lowpet.methods.reconstruction.em import Mlem
 from lowpet.runtime.device import CPU
 from lowpet.study.check import check_study, read_config
@@ -67,4 +70,27 @@ def test_a_studys_config_gives_every_setting_that_it_gave(tmp_path, monkeypatch)
 
     monkeypatch.chdir(tmp_path)
     plan = check_study(read_config(RELEASE_2 / "config.yaml"))
-    assert holds(json.loads(json.dumps(plan.resolved_config())), json.loads((RELEASE_2 / "settings.json").read_text()))
+    then = json.loads((RELEASE_2 / "settings.json").read_text())
+    assert then["methods"]["bowsher"].pop("input") == "plain"  # it gave only the level, which the method now finds
+    assert holds(json.loads(json.dumps(plan.resolved_config())), then)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"method": "fbp", "iterations": 1, "psf_mm": 0.0},
+        {"method": "fbsem", "input": "plain", "conserve_mm": 0.0, "psf_mm": 4.5},
+        {"method": "deeppet", "input": "psf", "conserve_mm": 0.0, "psf_mm": 0.0},
+    ],
+)
+def test_settings_that_are_gone_are_still_read(spec):
+    assert make_method(Method, spec).spec().get("psf_mm") == (spec["psf_mm"] or None)
+
+
+@pytest.mark.parametrize("name", ["fbsem", "ict-net", "fastpet", "mapem-bowsher"])
+def test_a_reconstructions_model(name):
+    """0.2.0 took the level of the uptake from another image, so the two agree closely and not to rounding."""
+    model, stored = read_model(RELEASE_2 / f"{name}.safetensors"), read_image(RELEASE_2 / f"{name}.nii.gz")
+    mr = RELEASE_2 / "toy-mr.nii.gz" if model.uses_mr else None
+    image = reconstruct(read_acquisition(RELEASE_2 / "toy.counts"), model=model, mr=mr, device=CPU)
+    assert np.abs(image.data - stored.data).mean() < 0.02 * stored.data.mean()

@@ -85,6 +85,18 @@ def test_table_problems_are_named(change, message):
     assert message in table(TABLE.replace(*change))[1][0]
 
 
+def test_a_row_can_be_an_image_which_gets_the_denoisers_that_need_no_more():
+    table("subject\timage\tlistmode\tmr\na\tmr.nii\t\tmr.nii\nb\t\tb/scan.l.hdr\t\n")
+    plan = check_study({"methods": ["gaussian", "micronet", "keepnet", "mapem-quadratic"]})
+    assert plan.labels("a", "full") == ["plain", "gaussian", "keepnet"] and len(plan.labels("b", "full")) == 6
+    for row, message in {
+        "a\tmr.nii\tb/scan.l.hdr": "either 'listmode' or 'image'",
+        "a\t\t\ttest": "either 'listmode' or 'image'",
+        "a\tmr.nii\t\ttest": "split: needs listmode",
+    }.items():
+        assert message in table("subject\timage\tlistmode\tsplit\n" + row)[1][0]
+
+
 def test_check_lists_every_problem_at_once():
     Path("config/config.yaml").write_text(
         "sede: 1\nphantoms: {counts: lots}\nmethods:\n  nlm: {widht: 3}\n  magic: {}\n"
@@ -230,9 +242,27 @@ def test_a_fingerprint_follows_meaning_and_kernels_but_not_comments():
     assert fingerprint("a", "x = (1)") not in (fingerprint("c", "x = 2"), fingerprint("d", "x = 1", "int b;"))
 
 
-def test_the_manuals_example_method_works_as_one_file(tmp_path):
-    example = (ROOT / "docs/developing.md").read_text().split("```python")[2].partition("```")[0]
-    (tmp_path / "median.py").write_text(example)
+def test_a_method_works_as_one_file_among_lowpets_own(tmp_path):
+    (tmp_path / "median.py").write_text(
+        """
+from pydantic import Field
+from scipy import ndimage
+
+from lowpet.methods._filter import Filter, Strength
+
+
+class Median(Filter):
+    name = "median"
+    reference = "Tukey 1977"
+    mr = "unused"
+    strength = Strength("width", low=1, high=9, untuned=3)
+
+    width: float | None = Field(None, ge=1)
+
+    def apply(self, inputs, model, device):
+        return ndimage.median_filter(inputs.pets[0].data, round(self.width))
+"""
+    )
     program = f"import lowpet.cli, lowpet.methods; lowpet.methods.__path__.append({str(tmp_path)!r}); lowpet.cli.main()"
     Path("config/config.yaml").write_text("phantoms: {test: 1}\nmethods: [median]\n")
     for arguments in (["check"], ["denoise", "mr.nii", "--method", "median", "-o", "out.nii"]):

@@ -1,5 +1,7 @@
 """Body-weight SUV: concentration * weight / dose, with the dose decayed to the time that the image refers to."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lowpet.corrections.tracer import Tracer
@@ -46,4 +48,4 @@ def with_plausible_dose(image: Image) -> Image:
         warn(f"{NO_SUV}, since {reason}")
     dose = "SUVFactor", "DoseAtScanStart", "InjectedRadioactivity", "InjectedRadioactivityUnits", "InjectionStart"
     kept = {key: value for key, value in image.facts.items() if key not in dose}
-    return Image(image.data, image.affine, with_warnings(kept, warnings))
+    return replace(image, facts=with_warnings(kept, warnings))

@@ -41,13 +41,13 @@ def quantified(image: Image, suv: bool) -> Image:
             _check_against_activity(image, to_bq, factor)
         if weight_kg := tracer_of(facts).weight_kg:  # the way back to Bq/mL needs it
             kept["BodyWeight"] = weight_kg
-        return Image(_scaled(image, factor), image.affine, _decay_corrected(kept) | {"Units": "g/mL"})
+        return replace(image, data=_scaled(image, factor), facts=_decay_corrected(kept) | {"Units": "g/mL"})
     if to_bq is None:
         assert to_suv is not None
         kept = _decay_corrected(kept)
         to_bq = to_suv / float(_suv_per_bq_per_ml(kept)[0])
     kept |= {"Units": "Bq/mL"} | ({"SUVFactor": to_suv / to_bq} if to_suv else {})
-    return Image(_scaled(image, np.array([to_bq])), image.affine, kept)
+    return replace(image, data=_scaled(image, np.array([to_bq])), facts=kept)
 
 
 def activity_factor(facts: Facts) -> float | None:

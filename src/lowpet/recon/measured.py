@@ -161,6 +161,7 @@ class MeasuredScan:
             "TimingResolution": self.listmode.timing_ps,
             "PatientPosition": self.listmode.orientation,
             "TracerRadionuclide": tracer.radionuclide,
+            "RadionuclideHalfLife": tracer.half_life_s,
             "InjectedRadioactivity": tracer.injected_bq,
             "InjectedRadioactivityUnits": tracer.injected_bq and "Bq",
             "InjectionStart": tracer.injected_at_s,

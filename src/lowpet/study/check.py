@@ -105,6 +105,10 @@ def _path_problems(plan: Plan) -> Iterator[str]:
         place = Path(path).expanduser().resolve()
         if place in made or not folders.isdisjoint([place, *place.parents]):
             yield f"config: results: a run would overwrite the input {path}; choose another folder"
+    ours = r"README\.md|dataset_description\.json|sub-.*_(pet|T1w)\.(nii\.gz|json)"
+    added = (file for each in datasets for file in each.rglob("*") if file.is_file() and bids.is_replaceable(each))
+    if file := next((file for file in added if not re.fullmatch(ours, file.name) and file.name[0] != "."), None):
+        yield f"config: results: a run would delete {file}, which lowpet did not make; work on a copy of that dataset"
     for folder in (each for each in datasets if not bids.is_replaceable(each)):
         yield f"config: results: a run would replace {folder}, which lowpet did not make; move one of the two"
 
@@ -208,9 +212,9 @@ def check_study(values: dict[str, Any], typed: dict[str, Any] | None = None) -> 
             load_plugin(path)
     with noting(problems, "config: raw_bids"):
         bids.checked_fields(config.raw_bids or {})
-    reconstructions, compared = method_entries(config, problems)
     table_problems: list[str] = []
     listed = _listed(config, table_problems)
+    reconstructions, compared = method_entries(config, any(scan.listmode for scan in listed), problems)
     settled = not problems and not table_problems
     problems += table_problems
     plan = Plan(

@@ -22,8 +22,8 @@ NOISE_FREE = "noise-free"  # a level of phantoms that has no counts
 VARIED = "varied"  # a level of the training phantoms, at which each realisation is another head, dose and tracer
 HALVES = "-a", "-b"  # end the names of the two levels that another's counts are split into
 STANDARD: dict[str, dict[str, Any]] = {
-    "plain": {"method": DEFAULT_RECONSTRUCTION, "iterations": 7, "psf_mm": 2.5},
-    "psf": {"method": DEFAULT_RECONSTRUCTION, "iterations": 21, "psf_mm": 4.5},
+    "plain": {"iterations": 7, "psf_mm": 2.5},
+    "psf": {"iterations": 21, "psf_mm": 4.5},
 }
 _MOST_IN_SWEEP = 500
 
@@ -130,15 +130,18 @@ def _entries(
     return entries
 
 
-def method_entries(config: Config, problems: list[str]) -> tuple[dict[str, Entry], dict[str, Entry]]:
-    """Those of the config's `reconstructions`, and of its `methods`."""
-    given = {**STANDARD, **config.reconstructions}
+def method_entries(config: Config, measured: bool, problems: list[str]) -> tuple[dict[str, Entry], dict[str, Entry]]:
+    """Those of the config's `reconstructions`, and of its `methods`.
+
+    A study with `measured` listmode reconstructs by the default method. One without keeps to OSEM, like the thesis.
+    """
+    given, default = {**STANDARD, **config.reconstructions}, DEFAULT_RECONSTRUCTION if measured else "osem"
     for label, standard in STANDARD.items():
         own = config.reconstructions.get(label) or {}
-        name = str(own.get("method", standard["method"])).lower()
+        name = str(own.get("method", default)).lower()
         kind = methods_of(Reconstruction).get(name)
         psf = {"psf_mm": standard["psf_mm"]} if kind and "psf_mm" in kind.model_fields else {}
-        given[label] = (standard if name in (DEFAULT_RECONSTRUCTION, "osem") else psf) | own
+        given[label] = {"method": name} | (standard if name in (DEFAULT_RECONSTRUCTION, "osem") else psf) | own
     settable = {*Options.model_fields, *(key for kind in all_methods().values() for key in kind.model_fields)}
     problems += [f"config: defaults.{key}: no method has this setting" for key in config.defaults.keys() - settable]
     reconstructions = _entries("reconstructions", given, _reconstruction, problems)

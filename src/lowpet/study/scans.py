@@ -31,7 +31,7 @@ _COLUMNS = {
     "start_s": ("starts", "start"),
     "stop_s": ("stops", "stop"),
     "frames": ("frames",),
-    "nuclide": ("nuclide", "radionuclide", "isotope"),
+    "nuclide": ("nuclide", "radionuclide"),
     "dose_mbq": ("dosembq",),
     "injected_s": ("injecteds",),
     "weight_kg": ("weightkg",),
@@ -39,6 +39,7 @@ _COLUMNS = {
     "notes": ("notes", "note", "comment", "comments"),
 }
 _COLUMN_OF = {spelling: column for column, spellings in _COLUMNS.items() for spelling in spellings}
+_MISSPELT = [key for key in _COLUMN_OF if "image" not in key]  # "age" is not; a column of images shows by its paths
 _FILES, _NUMBERS = ("listmode", "image", "norm", "mr"), ("start_s", "stop_s", "dose_mbq", "injected_s", "weight_kg")
 _EMPTY = ("-", "n/a", "na", "none", "null", "nan", "#n/a")
 _SPLITS = {"training": "train", "val": "validation", "valid": "validation", "validate": "validation", "testing": "test"}
@@ -146,7 +147,7 @@ def _columns(header: list[str], rows: list[list[str]], path: Path, problems: lis
             has_files = any(
                 re.search(r"[/\\].*[a-z]{2}|\.(nii|hdr|hv|dcm|ptd)", "".join(row[index : index + 1])) for row in rows
             )
-            if has_files or get_close_matches(_key(heading), _COLUMN_OF, cutoff=0.75):
+            if has_files or get_close_matches(_key(heading), _MISSPELT, cutoff=0.75):
                 problems.append(f"{path}: unknown column {heading!r}; choose from {', '.join(_COLUMNS)}")
             else:
                 log.warning("the column %r of the table of scans is not used", heading)
