@@ -61,7 +61,7 @@ def test_a_study_takes_its_t1_from_bids_and_gives_valid_datasets(tmp_path, head,
 
     monkeypatch.chdir(tmp_path)
     (blood := tmp_path / "results/rawdata/sub-01/ses-b/pet/sub-01_ses-b_recording-manual_blood.tsv").touch()
-    with pytest.raises(InputError, match="a run would delete .*blood.tsv"):
+    with pytest.raises(InputError, match=r"a run would delete .*blood\.tsv"):
         check_study(read_config(Path("config/config.yaml")))
     blood.unlink()
     (anatomy / "sub-01_ses-b_run-2_T1w.nii.gz").touch()
