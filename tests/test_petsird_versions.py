@@ -317,6 +317,17 @@ def test_a_schema_or_header_past_a_limit_is_refused_at_once(tmp_path, definition
     assert time.process_time() - began < 1
 
 
+def test_a_long_list_of_one_of_many_symbols_is_read_quickly(tmp_path):
+    schema = json.loads(schema_text("0.9"))
+    fields(schema, "ExamInformation").append({"name": "more", "type": {"vector": {"items": "X"}}})
+    schema["types"].append({"name": "X", "values": [{"symbol": str(n), "value": n} for n in range(1, 7000)]})
+    path = with_schema(tmp_path / "s", "0.9", schema, after_header=b"\x80\x80\4" + bytes(1 << 16))
+    content, began = np.fromfile(path, np.uint8), time.process_time()
+    declared, offset = read_schema(content)
+    assert read_record(declared["header"], content, offset, "header")[0]["exam"]["more"] == [0] * (1 << 16)
+    assert time.process_time() - began < 1
+
+
 def places(node):
     """Each container in the JSON, with each of its keys."""
     for key in node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():

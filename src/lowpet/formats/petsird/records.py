@@ -63,7 +63,7 @@ class _Source:
                 return declared.names[case], self.read(declared.parts[case])
             case "enum":
                 value = self.read(declared.item)
-                return declared.names[declared.values.index(value)] if value in declared.values else value
+                return declared.symbols.get(value, value)
             case "string":
                 start = self._skip(self._varint())
                 return str(self._bytes[start : self.offset][:_LONGEST_TEXT], "utf-8", "replace")

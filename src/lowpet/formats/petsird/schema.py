@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
+from operator import index
 from typing import Any
 
 from lowpet.runtime.errors import InputError
@@ -28,6 +30,10 @@ class Type:
     @property
     def item(self) -> Type:
         return self.parts[0]
+
+    @cached_property
+    def symbols(self) -> dict[int, str]:
+        return dict(zip(self.values, self.names, strict=True))
 
     def __getitem__(self, name: str) -> Type:
         return self.parts[self.names.index(name)]
@@ -79,7 +85,8 @@ class _Resolver:
                 parts = tuple(self.resolve(each["type"], scope, depth) for each in fields)
                 return Type("record", parts, _names(fields, "name"))
             case {"values": list(values)} if (base := definition.get("base", "int32")) in VARINTS:
-                return Type("enum", (Type(base),), _names(values, "symbol"), tuple(each["value"] for each in values))
+                numbers = tuple(index(each["value"]) for each in values)
+                return Type("enum", (Type(base),), _names(values, "symbol"), numbers)
         return self.resolve(definition["type"], scope, depth)
 
 
