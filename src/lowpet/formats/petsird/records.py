@@ -28,7 +28,7 @@ class CutOff(InputError):
 def _varints(data: np.ndarray, at: int, signed: bool, out: np.ndarray) -> int:
     """Returns where they end, or -1 if the data end first."""
     for n in range(len(out)):
-        value = 0
+        value: Any = 0
         for shift in range(0, 70, 7):
             if at >= len(data):
                 return -1
@@ -178,7 +178,7 @@ def _array_bytes(declared: Type, value: Any) -> bytes:
     if item.kind in VARINTS:
         numbers = np.ravel(value).tolist()
         coded = {number: record_bytes(item, number) for number in set(numbers)}
-        return start + b"".join(map(coded.get, numbers))
+        return start + b"".join(map(coded.__getitem__, numbers))
     return start + b"".join(record_bytes(item, each) for each in value)
 
 

@@ -63,7 +63,7 @@ def _window(scanner: Any, a: int, b: int) -> tuple[np.ndarray, float]:
 def _timing(scanner: Any, count: int) -> tuple[Timing, np.ndarray]:
     """An event keeps the order of its crystals, and so the sign of its time of flight, in every version."""
     windows, rows, row = [], np.ones((count, count, 2), np.int64), 1
-    for a, b in zip(*np.tril_indices(count), strict=True):
+    for a, b in np.transpose(np.tril_indices(count)).tolist():
         own, reverse = _window(scanner, a, b), _window(scanner, b, a)
         rows[a, b] = rows[b, a] = row, len(own[0]) - 1
         windows.append(own)

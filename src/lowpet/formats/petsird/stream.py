@@ -196,7 +196,7 @@ def _live_fractions(stored: Any, layout: Layout) -> tuple[np.ndarray, np.ndarray
             raise wrong
         by_crystal[first : first + len(values) // energies] = values.reshape(-1, energies).mean(axis=1)
     matrices = stored.get("modulePairAliveTimeFractions") or stored.get("moduleCoincidenceAliveTimeFractions")
-    for a, b in zip(*np.tril_indices(len(layout.types)), strict=True):
+    for a, b in np.transpose(np.tril_indices(len(layout.types))).tolist():
         if len(values := _in_order(matrix := entry(matrices, a, b))) == 0:
             continue
         if (modules := layout.modules.sum()) > MOST_MODULES:
