@@ -93,4 +93,5 @@ def test_a_reconstructions_model(name):
     model, stored = read_model(RELEASE_2 / f"{name}.safetensors"), read_image(RELEASE_2 / f"{name}.nii.gz")
     mr = RELEASE_2 / "toy-mr.nii.gz" if model.uses_mr else None
     image = reconstruct(read_acquisition(RELEASE_2 / "toy.counts"), model=model, mr=mr, device=CPU)
-    assert np.abs(image.data - stored.data).mean() < 0.02 * stored.data.mean()
+    inside = read_image(RELEASE_2 / "toy-mr.nii.gz").data > 0
+    assert np.abs(image.data - stored.data)[inside].mean() < 0.01 * stored.data[inside].mean()

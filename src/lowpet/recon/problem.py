@@ -23,7 +23,7 @@ from lowpet.scanner.geometry import RIM_MM, Geometry
 from lowpet.scanner.grid import Grid
 
 _BODY_SHARE = 0.04  # of the level, after smoothing
-_COARSE_MM, _SMOOTHING_MM = 8.0, 12.0
+_COARSE_MM, _SMOOTHING_MM = 8.0, (14.0, 14.0, 15.0)  # the coarse voxels add their own, across the axis
 _FEWEST_COUNTS = 20_000  # in a subset, for voxels of that size
 
 
