@@ -130,7 +130,7 @@ def test_auto_context_trains_its_second_generator_on_the_frozen_first():
             return 1.0
 
     train_network(network, [first, second], task := OneSlice(), Budget(2))
-    assert task.changed == [[True, False], [False, True]] and network.both
+    assert task.changed == [[True, False], [False, False], [False, True]] and network.both
 
 
 @given(shape=st.tuples(*[st.integers(1, 22)] * 3), tile=st.integers(5, 16), depth=st.integers(1, 5))
@@ -245,7 +245,7 @@ class Overshoot:
         return network.weight, target
 
     def validation_loss(self, network):
-        return abs(network.weight.item() - 1)
+        return 1 + abs(network.weight.item() - 1)
 
 
 def test_a_stage_starts_from_the_best_weights_and_the_last_stages_best_are_kept():

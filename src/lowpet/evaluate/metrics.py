@@ -10,6 +10,7 @@ from lowpet.image.gaussian import blur, gaussian_taps, smooth
 from lowpet.image.image import Image
 from lowpet.image.masks import bounding_box, grow
 from lowpet.image.regions import Region
+from lowpet.image.ssim import ssim_factors
 from lowpet.simulate import BLUR_MM
 
 _GROWTH_VOXELS = 2
@@ -32,10 +33,12 @@ def scored_brain(regions: np.ndarray) -> np.ndarray:
 
 def ssim_map(image: np.ndarray, reference: Image, span: float) -> np.ndarray:
     """Structural similarity in a Gaussian window round each voxel, relative to the reference's range `span`."""
-    x, y = image / span, reference.data / span
-    mean_x, mean_y, xx, yy, xy = smooth(np.stack([x, y, x * x, y * y, x * y]), _SSIM_FWHM_MM, reference.voxel_mm)
-    level = (2 * mean_x * mean_y + 0.01**2) / (mean_x**2 + mean_y**2 + 0.01**2)
-    return np.asarray(level * (2 * (xy - mean_x * mean_y) + 0.03**2) / (xx - mean_x**2 + yy - mean_y**2 + 0.03**2))
+
+    def local_means(images: list[np.ndarray]) -> np.ndarray:
+        return smooth(np.stack(images), _SSIM_FWHM_MM, reference.voxel_mm)
+
+    luminance, structure = ssim_factors(image / span, reference.data / span, local_means)
+    return np.asarray(luminance * structure)
 
 
 class Scorer:

@@ -1,6 +1,5 @@
 """Training data for image-to-image networks."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from lowpet.image.masks import bounding_box
 from lowpet.learn.blocks import fitted
 from lowpet.learn.inference import Reach, as_input, predict
 from lowpet.learn.parts import nrmse
+from lowpet.learn.step import data_hash
 
 _MARGIN = 16  # voxels round the brain, so that the network also meets scalp and air
 
@@ -42,12 +42,8 @@ class Patches:
         self._shares = np.array([pair.share for pair in train]) / sum(pair.share for pair in train)
 
     def identity(self) -> str:
-        """Changes whenever the batches would."""
-        digest = hashlib.sha256(repr((self._patch, self._batch, self._seed, self._shares.tolist())).encode())
-        for pair in self._train + self._validation:
-            digest.update(pair.channels.contiguous().numpy().data)
-            digest.update(pair.target.contiguous().numpy().data)
-        return digest.hexdigest()
+        tensors = (each for pair in self._train + self._validation for each in (pair.channels, pair.target))
+        return data_hash((self._patch, self._batch, self._seed, self._shares.tolist()), tensors)
 
     def outputs(self, network: nn.Module, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """The network's output and its target, without the edge of a patch, where it sees padding."""

@@ -1,6 +1,5 @@
 """A rebinned scan as the direct networks take it, and training them."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch.nn import functional
 from lowpet.learn.blocks import fitted
 from lowpet.learn.inference import as_input
 from lowpet.learn.parts import nrmse
+from lowpet.learn.step import data_hash
 from lowpet.recon.problem import Problem
 from lowpet.recon.rebinning import parallel_slices
 from lowpet.runtime.errors import InputError
@@ -86,11 +86,8 @@ class SinogramSlices:
         self._train, self._validation, self._batch, self._seed = train, validation, batch, seed
 
     def identity(self) -> str:
-        digest = hashlib.sha256(repr(self._seed).encode())
-        for stack, target, _ in self._train + self._validation:
-            digest.update(stack.sinograms.contiguous().numpy().data)
-            digest.update(target.contiguous().numpy().data)
-        return digest.hexdigest()
+        scans = self._train + self._validation
+        return data_hash(self._seed, (each for stack, target, _ in scans for each in (stack.sinograms, target)))
 
     def batch(self, step: int) -> tuple[Tensor, Tensor]:
         rng, inputs, targets = np.random.default_rng([self._seed, step]), [], []

@@ -1,5 +1,7 @@
 """One stage's optimisers and adversary, and one step of them."""
 
+import hashlib
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 import torch
@@ -12,15 +14,32 @@ from lowpet.learn.parts import Stage
 class Task(Protocol):
     """The data, and how a network meets them."""
 
-    def identity(self) -> str: ...
-    def batch(self, step: int) -> tuple[Tensor, Tensor]: ...
-    def outputs(self, network: nn.Module, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]: ...
-    def validation_loss(self, network: nn.Module) -> float: ...
+    def identity(self) -> str:
+        """Changes whenever the batches would, so that no checkpoint from other data is resumed; see `data_hash`."""
+
+    def batch(self, step: int) -> tuple[Tensor, Tensor]:
+        """The inputs and the target. The step's number fixes them."""
+
+    def outputs(self, network: nn.Module, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """The two arguments of the stage's loss."""
+
+    def validation_loss(self, network: nn.Module) -> float:
+        """Lower is better, and it is not negative."""
+
+
+def data_hash(settings: object, tensors: Iterable[Tensor | None]) -> str:
+    """The SHA-256 of a data set's values, and of the settings by which batches are drawn from it."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for tensor in tensors:
+        digest.update(b"" if tensor is None else tensor.cpu().contiguous().numpy().data)
+    return digest.hexdigest()
 
 
 class Stepper:
+    """Descends on loss(output, target) + penalty * |weights|_1 + the adversary's cost. The adversary steps first."""
+
     def __init__(self, network: nn.Module, stage: Stage, task: Task, bfloat16: bool) -> None:
-        native = module_device(network).type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        native = module_device(network).type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
         self._bfloat16 = bfloat16 and native
         self._network, self._stage, self._task = network, stage, task
         self._learner = stage.enter(network) if stage.enter else network

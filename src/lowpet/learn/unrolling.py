@@ -1,6 +1,5 @@
 """Running and training the networks that have a projector inside them."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +14,7 @@ from lowpet.learn.inference import module_device
 from lowpet.learn.networks.primal_dual import PrimalDual
 from lowpet.learn.networks.unrolled import Stepwise, View
 from lowpet.learn.parts import nrmse
+from lowpet.learn.step import data_hash
 from lowpet.learn.views import Boxes, Slices
 from lowpet.recon.em import em_update, last, osem, uniform_start
 from lowpet.recon.problem import Problem
@@ -133,11 +133,8 @@ class _Lessons:
         self._train, self._validation, self._patch, self._batch, self._seed = train, validation, patch, batch, seed
 
     def identity(self) -> str:
-        digest = hashlib.sha256(repr(self._seed).encode())
-        for lesson in self._train + self._validation:
-            for part in (lesson.run.problem.counts, lesson.target, lesson.run.guides):
-                digest.update(b"" if part is None else part.cpu().contiguous().numpy().data)
-        return digest.hexdigest()
+        scans = [(each.run.problem.counts, each.target, each.run.guides) for each in self._train + self._validation]
+        return data_hash(self._seed, (tensor for scan in scans for tensor in scan))
 
     def _inner(self, maps: Tensor) -> Tensor:
         return fitted(maps, [max(n - 2 * _EDGE, 1) for n in maps.shape[2:]]) if maps.dim() == 5 else maps

@@ -3,8 +3,9 @@
 from enum import IntEnum
 
 import numpy as np
+from nibabel.affines import from_matvec
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
+from scipy.spatial.transform import RigidTransform, Rotation
 lazy from nilearn import datasets
 
 from lowpet.image.gaussian import blur, smooth
@@ -12,6 +13,7 @@ from lowpet.image.image import Image
 from lowpet.image.masks import bounding_box
 from lowpet.image.resample import rescale
 from lowpet.runtime.errors import InputError
+from lowpet.simulate.warp import warped
 
 
 class Tissue(IntEnum):
@@ -69,17 +71,13 @@ def _mni152_head(rng: np.random.Generator) -> Image:
 def warped_mni152(rng: np.random.Generator) -> Image:
     """A head of 1 mm labels near the origin: the one template at a random size, pose and smooth warp."""
     head = _mni152_head(rng)
-    centre = np.argwhere(head.data[::4, ::4, ::4]).mean(axis=0) * 4
+    centre_mm = head.world_mm(np.argwhere(head.data[::4, ::4, ::4]).mean(axis=0) * 4)
     linear = Rotation.from_rotvec(rng.uniform(-6, 6, 3), degrees=True).as_matrix() * rng.uniform(1.05, 1.15, 3)
-    offsets = np.indices(_SHAPE, np.float32) - (np.array(_SHAPE, np.float32)[:, None, None, None] - 1) / 2
-    source = np.tensordot(linear.astype(np.float32), offsets, 1) + centre.astype(np.float32)[:, None, None, None]
     knots = np.array(_SHAPE) // int(_WARP_SPACING_MM)
-    for coordinate in source:
-        field = Image(rng.normal(0, _WARP_MM, knots), np.diag([*(_SHAPE / knots), 1.0]))
-        coordinate += smooth(rescale(field, 1.0).data, _WARP_SPACING_MM / 2, 1.0)
-    affine = np.eye(4)
-    affine[:3, 3] = rng.uniform(-8, 8, 3) - (np.array(_SHAPE) - 1) / 2
-    return Image(ndimage.map_coordinates(head.data, source, order=0), affine, {"Anatomy": "warped MNI152 2009a"})
+    fields = (Image(rng.normal(0, _WARP_MM, knots), np.diag([*(_SHAPE / knots), 1.0])) for _ in range(3))
+    warp_mm = np.stack([smooth(rescale(field, 1.0).data, _WARP_SPACING_MM / 2, 1.0) for field in fields])
+    head = warped(head, _SHAPE, from_matvec(linear, centre_mm), warp_mm).with_facts(Anatomy="warped MNI152 2009a")
+    return head.moved(RigidTransform.from_translation(rng.uniform(-8, 8, 3)).as_matrix())
 
 
 def synthseg_tissues(labels: Image) -> Image:
@@ -98,6 +96,5 @@ def synthseg_tissues(labels: Image) -> Image:
 def centred(tissues: Image, without: np.ndarray | np.bool = np.False_) -> Image:
     """With the middle of the box round its brain at the origin."""
     box = bounding_box(np.isin(tissues.data, BRAIN_TISSUES) & ~without)
-    shift = np.eye(4)
-    shift[:3, 3] = -tissues.world_mm(np.array([(part.start + part.stop - 1) / 2 for part in box]))
-    return tissues.moved(shift)
+    middle_mm = tissues.world_mm(np.array([(part.start + part.stop - 1) / 2 for part in box]))
+    return tissues.moved(RigidTransform.from_translation(-middle_mm).as_matrix())

@@ -59,7 +59,10 @@ class Unrolled(nn.Module):
 
 
 class Stepwise(Unrolled):
-    """With a network of its own for each step, which can be trained one after another."""
+    """With a network of its own for each step, which can be trained one after another (Corda-D'Incan et al. 2021).
+
+    Steps beyond the last that has been trained use that one's network and strength.
+    """
 
     begun: Tensor
 
@@ -69,16 +72,19 @@ class Stepwise(Unrolled):
         self.register_buffer("begun", torch.zeros((), dtype=torch.int64))
 
     def pull(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
-        result: Tensor = self.networks[step](image, mr, 0)
+        result: Tensor = self.networks[min(step, int(self.begun))](image, mr, 0)
         return result
+
+    def fused(self, step: int, em: Tensor, pull: Tensor, weight: Tensor) -> Tensor:
+        return super().fused(min(step, int(self.begun)), em, pull, weight)
 
     def learner(self, step: int) -> nn.Module:
         """A step's own weights. The first time, they start as those of the step before."""
-        if step > self.begun:
-            self.networks[step].load_state_dict(self.networks[step - 1].state_dict())
-            for strength in self.log_strengths[step : step + 1]:
-                strength.data.copy_(self.log_strengths[step - 1])
-            self.begun.fill_(step)
+        for later in range(int(self.begun) + 1, step + 1):
+            self.networks[later].load_state_dict(self.networks[later - 1].state_dict())
+            for strength in self.log_strengths[later : later + 1]:
+                strength.detach().copy_(self.log_strengths[later - 1].detach())
+            self.begun.fill_(later)
         return nn.ModuleList([self.networks[step], self.log_strengths[step : step + 1]])
 
 
@@ -157,8 +163,8 @@ class Windowed(nn.Module):
         grid = count, rows // 4, 4, columns // 4, 4, width
         tokens = maps.permute(0, 2, 3, 1).reshape(grid).transpose(2, 3).reshape(-1, 16, width)
         query, key, value = self.keys(tokens).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attention = (query @ key.mT / math.sqrt(width / self.heads) + self.bias[:, self.places]).softmax(-1)
-        tokens = tokens + self.mix((attention @ value).transpose(1, 2).flatten(2))
+        attended = functional.scaled_dot_product_attention(query, key, value, self.bias[None, :, self.places])
+        tokens = tokens + self.mix(attended.transpose(1, 2).flatten(2))
         tokens = (tokens + self.mlp(tokens)).reshape(count, rows // 4, columns // 4, 4, 4, width)
         mixed = tokens.transpose(2, 3).reshape(count, rows, columns, width).permute(0, 3, 1, 2)
         return image + fitted(self.leave(maps + mixed), size)
