@@ -22,6 +22,8 @@ from lowpet.runtime.tensors import as_tensor, keep_freed_memory
 
 _SLICES_AT_ONCE = 15
 _EDGE = 3  # voxels of a box that are not scored, since they see its padding
+_ENDS = 0.15, 0.4  # a slice's sensitivity over the best slice's: where the network's say is none, and where it is full
+_PLAIN_ITERATIONS, _PLAIN_SUBSETS = 8, 6  # for the end slices of a network that has no EM inside it
 
 
 @dataclass(frozen=True)
@@ -44,21 +46,41 @@ class Run:
         return self.problem.model.subsets(self.layout.subsets)
 
     @cached_property
-    def levels(self) -> tuple[float, float]:
-        """The typical sensitivity and MR, in the whole scan."""
+    def levels(self) -> tuple[float, float, float]:
+        """Of the whole scan: the typical sensitivity, the typical MR value, and the best slice's total sensitivity."""
         if self.whole:
             return self.whole.levels
         problem = self.problem
         sensitivity = float(problem.model.sensitivity.cpu().numpy()[problem.core].mean())
-        return sensitivity, 1.0 if problem.mr is None else bulk_level(problem.mr[problem.core]) or 1.0
+        bright = 1.0 if problem.mr is None else bulk_level(problem.mr[problem.core]) or 1.0
+        return sensitivity, bright, float(self._slice_sensitivities.max())
+
+    @property
+    def _slice_sensitivities(self) -> Tensor:
+        return (self.problem.model.sensitivity * self.problem.model.support).sum((0, 1))
+
+    @cached_property
+    def network_share(self) -> Tensor:
+        """For each slice: 1 in the body of the scanner, falling to 0 towards its ends, which are left to plain EM.
+
+        The ends are far noisier than anything that a network trains on, and it turns their noise into hot spots. In 3D
+        it also meets its zero padding there, which training never scores. So few counts could overrule neither.
+        """
+        low, high = _ENDS
+        share = ((self._slice_sensitivities / self.levels[2] - low) / (high - low)).clamp(0, 1)
+        if self.layout.flat:
+            return share
+        numbers = torch.arange(len(share), device=share.device)
+        return share.minimum((numbers.minimum(numbers.flip(0)) - 1).clamp(min=0) / _EDGE)
 
     @cached_property
     def guides(self) -> Tensor:
-        """The MR, and the weight of the pull."""
-        problem, (typical, bright) = self.problem, self.levels
+        """(2, x, y, z): the MR, and the prior's weight, `network_share` * typical sensitivity / sensitivity."""
+        problem, (typical, bright, _) = self.problem, self.levels
         sensitivity = problem.model.sensitivity * problem.model.support
         mr = 0 * sensitivity if problem.mr is None else as_tensor(problem.mr / bright).clamp(0, 4).to(sensitivity)
-        return torch.stack([mr, (sensitivity > 0) * (typical / sensitivity.clamp(min=typical / 50))])
+        weight = (sensitivity > 0) * (typical / sensitivity.clamp(min=typical / 50))
+        return torch.stack([mr, self.network_share * weight])
 
     def start(self, counts: Tensor) -> Tensor:
         model, layout = self.problem.model, self.layout
@@ -84,12 +106,15 @@ class Run:
         self, network: nn.Module, view: View, image: Tensor | None = None, steps: range | None = None
     ) -> Tensor:
         """The whole image, with the network's result in the view."""
-        problem = self.problem
+        model, counts, share = self.problem.model, self.problem.counts, self.network_share
         if isinstance(network, PrimalDual):
-            return view.paste(problem.counts, network(problem.model, problem.counts).to(problem.counts.device))
+            result = view.paste(counts, network(model, counts).to(counts.device))
+            if network.training or share.min() == 1:
+                return result
+            return last(osem(model, counts, _PLAIN_ITERATIONS, _PLAIN_SUBSETS, fewest=0)).lerp(result, share)
         image, steps = self.first if image is None else image, steps or range(getattr(network, "steps", 0))
-        image, result = network(self.parts, problem.counts, image, self.cut_guides(view, network), view, steps)
-        return view.paste(image, result.to(image.device))
+        image, result = network(self.parts, counts, image, self.cut_guides(view, network), view, steps)
+        return image.lerp(view.paste(image, result.to(image.device)), share)
 
 
 @torch.no_grad()
@@ -143,7 +168,8 @@ class _Lessons:
 class EndToEnd(_Lessons):
     """A step takes one scan: some of its slices, or in 3D all of it, with the network at work in a few boxes.
 
-    `outputs` gives the loss itself, which needs the scan.
+    `outputs` gives the loss itself, which needs the scan. It is mean((x - target)^2) (Mehranian and Reader 2020) or,
+    without a target, the negative log-likelihood of half of the counts under the x that the other half gives.
     """
 
     def batch(self, step: int) -> tuple[Tensor, Tensor]:
@@ -179,10 +205,10 @@ class EndToEnd(_Lessons):
 
 
 class Sequential(_Lessons):
-    """Each step of a Stepwise network in turn, on the stored outputs of those before it.
+    """Each step of a Stepwise network in turn, on the stored outputs of those before it (Corda-D'Incan et al. 2021).
 
     With `fused` the step's update learns to be that of the same step on noise-free counts. Without, its network alone
-    learns to give the target.
+    learns to give the target (Lim et al. 2020). A batch is (batch, 4, *space): image, MR, weight and EM update.
     """
 
     def __init__(self, *arguments: Any, fused: bool) -> None:
