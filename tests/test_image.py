@@ -6,7 +6,7 @@ from helpers import centred_grid, load, lowpet, refused, save
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
+from scipy.spatial.transform import RigidTransform, Rotation
 
 from lowpet import Image, InputError
 from lowpet.formats.images import read_image
@@ -64,9 +64,7 @@ def test_masks_ignore_empty_space_and_find_the_brain(head):
 
 
 def rigid(degrees, shift_mm):
-    transform = np.eye(4)
-    transform[:3, :3], transform[:3, 3] = Rotation.from_rotvec(degrees, degrees=True).as_matrix(), shift_mm
-    return transform
+    return RigidTransform.from_components(shift_mm, Rotation.from_rotvec(degrees, degrees=True)).as_matrix()
 
 
 @pytest.fixture(scope="module")

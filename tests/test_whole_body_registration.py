@@ -49,6 +49,11 @@ def test_a_body_without_the_head_is_refused(head, body, shift_mm):
         register(head.t1.moved(rigid((0, 0, 0), shift_mm)), below)
 
 
+def test_a_head_that_is_turned_over_is_refused(head, body):
+    with pytest.raises(InputError, match="cannot align"):
+        register(head.t1.moved(rigid((0, 170, 0), (0, 0, 0))), body)
+
+
 def test_only_a_pet_that_shows_much_more_than_the_mr_is_searched(head, body):
     mr, whole_body_mr = rescale(head.t1, 6.0), body.with_data(np.float32(body.data > 0.1))
     assert Localiser(mr, body).pet_is_wider

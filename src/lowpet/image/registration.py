@@ -3,12 +3,11 @@
 Powell's method maximises the normalised mutual information of a smoothed joint histogram, from coarse to fine.
 """
 
-import logging
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial.transform import RigidTransform
+from scipy.spatial.transform import RigidTransform, Rotation
 
 from lowpet.image.gaussian import blur
 from lowpet.image.image import Image
@@ -17,8 +16,7 @@ from lowpet.image.masks import foreground
 from lowpet.image.mutual_information import LEAST_OVERLAP, Binned, Level, MutualInformation
 from lowpet.image.resample import coarsened, resample_like
 from lowpet.runtime.errors import InputError
-
-log = logging.getLogger(__name__)
+from lowpet.runtime.warnings import warn
 
 _SHADING_FWHM_MM = 40.0
 _ADVICE = (
@@ -30,8 +28,11 @@ _ADVICE = (
 # information. The best fit of another head, or of the right one turned over, loses 5 % or less.
 _PROBE_MM, _LEAST_DROP, _LEAST_NMI = 5.0, 0.08, 1.015
 
-# A whole body offers many more chances of a false fit: the best of those lose up to 9 %.
+# A whole body offers many more chances of a false fit: the best of those lose up to 10 %.
 _LEAST_DROP_IN_BODY, _LEAST_OVERLAP_IN_BODY = 0.12, 0.3
+
+# The search of a body finds the head's place but hardly its tilt, so the fit there starts from each of these too.
+_TURNS_DEGREES = 25.0 * np.concatenate([np.zeros((1, 3)), np.eye(3), -np.eye(3)])
 
 # A partial view has little outline, so even the true peak may be blunt. Affines that do nearly as well are kept.
 _PARTIAL_OVERLAP, _NEARLY_AS_GOOD = 0.6, 0.7
@@ -88,6 +89,12 @@ def _best_place(pyramid: list[Binned], fixed: Image, localiser: Localiser) -> Ri
     return max(fits, key=lambda fit: fit[0])[1]
 
 
+def _turned(place: RigidTransform, centre_mm: np.ndarray) -> list[RigidTransform]:
+    """The place itself, and the place turned both ways about each axis through a point of the PET."""
+    turns = RigidTransform.from_components(centre_mm, Rotation.from_rotvec(_TURNS_DEGREES, degrees=True))
+    return list(turns * RigidTransform.from_translation(-centre_mm) * place)
+
+
 def register(moving: Image, fixed: Image, *, moving_is_pet: bool = False) -> Registration:
     """Align an MR image, or another PET frame, with a PET image. The same images always give the same result.
 
@@ -108,9 +115,12 @@ def register(moving: Image, fixed: Image, *, moving_is_pet: bool = False) -> Reg
     coarse, middle, fine = _measures(pyramid, fixed)
 
     given = np.zeros(6)
-    centred = np.append(_centre_mm(outline) - coarse.centre_mm, np.zeros(3))
-    starts = [given, centred] if place is None else [coarse.pose(place)]
-    pose = fine.best_near(max((middle.best_near(coarse.best_near(start)) for start in starts), key=middle))
+    if place is None:
+        centred = np.append(_centre_mm(outline) - coarse.centre_mm, np.zeros(3))
+        starts = [coarse.best_near(given), coarse.best_near(centred)]
+    else:
+        starts = [max((coarse.best_near(coarse.pose(each)) for each in _turned(place, coarse.centre_mm)), key=middle)]
+    pose = fine.best_near(max(map(middle.best_near, starts), key=middle))
     nmi = fine(pose)
     least_drop = _LEAST_DROP if place is None else _LEAST_DROP_IN_BODY
     if nmi > _LEAST_NMI and fine.drop(pose, _PROBE_MM) > least_drop * (nmi - 1):
@@ -120,9 +130,7 @@ def register(moving: Image, fixed: Image, *, moving_is_pet: bool = False) -> Reg
     else:
         may_stay = bool(np.linalg.norm(pose) < 2 * _PROBE_MM)  # the best place in the whole body is the given one
     if may_stay and fine(given) > max(_LEAST_NMI, 1 + _NEARLY_AS_GOOD * (nmi - 1)):
-        log.warning(
-            "the images share too little detail to improve on the alignment that their affines give, so it was kept"
-        )
+        warn("the images share too little detail to improve on the alignment that their affines give, so it was kept")
         return Registration(np.eye(4), fine(given))
     raise InputError(f"cannot align: no position stands out (normalised mutual information {nmi:.3f}). {_ADVICE}")
 
