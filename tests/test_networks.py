@@ -92,20 +92,41 @@ def test_the_discriminators_bring_the_published_totals():
     assert totals == [309_410, 906_114, 64_057_862]
 
 
+# Networks of sigmoids first learn a uniform image, which is worse than their input, and need longer to leave it.
+BRIEF = {
+    "micronet-preliminary": {"steps": 150, "batch": 1, "learning_rate": 1e-2},
+    "micronet-product": {"steps": 80, "batch": 1},
+    "micronet": {"steps": 120, "batch": 1, "learning_rate": 3e-3},
+    "micronet-wide": {"steps": 80, "batch": 1, "learning_rate": 3e-3},
+    "unet-a": {"steps": 15, "batch": 1},
+    "unet-b": {"steps": 15, "batch": 1},
+    "nullspace": {"iterations": 5},
+    "munet": {"steps": 200},
+    "munet-p": {"steps": 120},
+    "resunet-c": {"steps": 150, "learning_rate": 2e-3},
+    "resunet-x": {"steps": 60},
+    "resugan-tv": {"steps": 60},
+    "cnn-1": {"steps": 150},
+    "cnn-2": {"steps": 60},
+    "cnn-3": {"steps": 60},
+    "cnn-4": {"steps": 90},
+    "rescnn-5": {"steps": 400, "batch": 1},
+    "resucnn-5": {"steps": 60},
+    "resunet-5": {"steps": 60},
+    "cnn-7": {"steps": 400, "learning_rate": 2e-3},
+    "ced-7": {"steps": 400, "learning_rate": 3e-3},
+}
+
+
 @pytest.mark.parametrize("name", [name for name in PARAMETERS if name != "la-ugan-ac"])
-def test_each_network_learns_and_comes_back_from_its_file(name, tmp_path):
-    slow = name in ("resunet-c", "resunet-x", "resugan-tv")  # their rates are low, or their statistics lag
-    settings = {"steps": 200 if name == "resunet-c" else 60 if slow else 30, "patch": 16, "batch": 2} | (
-        {"iterations": 5} if name == "nullspace" else {}
-    )
-    model = fit(network := method(name, **settings))
-    losses = [row["validation"] for row in model.training["history"]]
-    assert min(losses[1:]) < losses[0]
+def test_each_network_beats_its_input_and_comes_back_from_its_file(name, tmp_path):
+    model = fit(network := method(name, **{"steps": 30, "patch": 16, "batch": 2} | BRIEF.get(name, {})))
     write_model(model, tmp_path / "model")
     pets = TEST.inputs.pets[: len(network.reconstructions)]
     mr = None if network.mr == "unused" else TEST.inputs.mr
     first, second = (denoise(pets, mr, each, CPU).data for each in (model, read_model(tmp_path / "model")))
-    assert np.array_equal(first, second) and first.min() >= 0 and error(first) < 1
+    assert np.array_equal(first, second) and first.min() >= 0
+    assert error(first) < min(error(pet.data) for pet in pets)
 
 
 def test_auto_context_trains_its_second_generator_on_the_frozen_first():

@@ -17,7 +17,11 @@ _KEPT = 0.9  # of the counts; the rest say when to stop
 
 
 class OneScan:
-    """A Task. The network first learns a plain image, which is quick, and then the counts."""
+    """The deep image prior (Ulyanov et al. 2018; Gong et al. 2019a), as a Task: x = softplus(f(z)).
+
+    The input z (1, 1, x, y, z) is the MR, or noise. The network f first minimises mean((x - OSEM)^2), which is quick,
+    and then the negative Poisson log-likelihood of the counts. A tenth of them is held out for validation.
+    """
 
     def __init__(self, problem: Problem, seed: int) -> None:
         self._seen, self._unseen = problem.split(_KEPT, seed)

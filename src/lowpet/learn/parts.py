@@ -14,28 +14,34 @@ Loss = Callable[[Tensor, Tensor], Tensor]  # (output, target), each (batch, chan
 
 @dataclass(frozen=True)
 class Adversary:
-    """A discriminator, which is trained alongside with the stage's optimiser and rate."""
+    """A discriminator, which is trained alongside with the stage's optimiser and rate (Goodfellow et al. 2014).
+
+    It minimises -log D(target) - log(1 - D(output)). The network's loss gains -weight * log D(output).
+    """
 
     build: Callable[[], nn.Module]  # it maps (inputs, candidate) to the chance that the candidate is the target
     weight: float
     minimax: bool = False  # the network maximises the discriminator's loss, and not its own chance of passing
 
-    def own_loss(self, judge: nn.Module, inputs: Tensor, target: Tensor, output: Tensor) -> Tensor:
-        return surprise(judge(inputs, target), 1.0) + surprise(judge(inputs, output), 0.0)
+    def own_loss(self, discriminator: nn.Module, inputs: Tensor, target: Tensor, output: Tensor) -> Tensor:
+        return _cross_entropy(discriminator(inputs, target), 1.0) + _cross_entropy(discriminator(inputs, output), 0.0)
 
     def cost(self, chance: Tensor) -> Tensor:
         """Added to the network's loss."""
-        return self.weight * (-surprise(chance, 0.0) if self.minimax else surprise(chance, 1.0))
+        return self.weight * (-_cross_entropy(chance, 0.0) if self.minimax else _cross_entropy(chance, 1.0))
 
 
 class Wasserstein(Adversary):
-    """A critic, which gives any rating, with a penalty of 10 on its slope's distance from 1."""
+    """A critic with a gradient penalty (Gulrajani et al. 2017). The network's loss gains -weight * D(output).
 
-    def own_loss(self, judge: nn.Module, inputs: Tensor, target: Tensor, output: Tensor) -> Tensor:
+    The critic minimises D(output) - D(target) + 10 (|grad D(x)| - 1)^2, for a random x between the two.
+    """
+
+    def own_loss(self, discriminator: nn.Module, inputs: Tensor, target: Tensor, output: Tensor) -> Tensor:
         between = output.lerp(target, torch.rand_like(output[:, :1, :1, :1])).requires_grad_()
-        (slope,) = torch.autograd.grad(judge(inputs, between).sum(), between, create_graph=True)
+        (slope,) = torch.autograd.grad(discriminator(inputs, between).sum(), between, create_graph=True)
         penalty = (slope.flatten(1).norm(dim=1) - 1).square().mean()
-        loss: Tensor = judge(inputs, output).mean() - judge(inputs, target).mean() + 10 * penalty
+        loss: Tensor = discriminator(inputs, output).mean() - discriminator(inputs, target).mean() + 10 * penalty
         return loss
 
     def cost(self, chance: Tensor) -> Tensor:
@@ -58,7 +64,7 @@ class Stage:
 
 
 def nrmse(output: Tensor, target: Tensor) -> Tensor:
-    """Over the whole batch."""
+    """sqrt(sum((output - target)^2) / sum(target^2)), over the whole batch."""
     return ((output - target).square().sum() / target.square().sum().clamp(min=1e-12) + 1e-12).sqrt()
 
 
@@ -77,7 +83,7 @@ def squared_gradient(maps: Tensor) -> Tensor:
     return torch.stack([maps.diff(dim=axis)[:, :, *inner].square() for axis in range(2, maps.dim())]).sum(0)
 
 
-def surprise(chance: Tensor, truth: float) -> Tensor:
+def _cross_entropy(chance: Tensor, truth: float) -> Tensor:
     """Binary cross-entropy. A diverged network gives NaN, which the loop finds in its validation loss."""
     chance = chance.float().nan_to_num(0.5)
     return binary_cross_entropy(chance, torch.full_like(chance, truth))
@@ -96,5 +102,5 @@ def constant(done: float) -> float:
 
 
 def warm_cosine(done: float) -> float:
-    """Up over the first 5 %, then down to zero."""
+    """(1 + cos(pi done)) / 2, after a linear rise over the first 5 % (Loshchilov and Hutter 2017)."""
     return min(0.05 + done / 0.05, 1.0) * (1 + math.cos(math.pi * done)) / 2

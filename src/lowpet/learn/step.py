@@ -43,34 +43,34 @@ class Stepper:
         self._bfloat16 = bfloat16 and native
         self._network, self._stage, self._task = network, stage, task
         self._learner = stage.enter(network) if stage.enter else network
-        self._judge = stage.adversary.build().to(module_device(network)) if stage.adversary else None
-        self._optimisers = [stage.optimiser(part.parameters()) for part in (self._learner, self._judge) if part]
+        self._discriminator = stage.adversary.build().to(module_device(network)) if stage.adversary else None
+        self._optimisers = [stage.optimiser(part.parameters()) for part in (self._learner, self._discriminator) if part]
 
     def products(self) -> torch.autocast:
         """Inside this, products are in bfloat16 if that is wanted and the processor has it. Weights stay float32."""
         return torch.autocast("cpu", enabled=self._bfloat16)
 
     def state(self) -> list[dict[str, Any]]:
-        return [part.state_dict() for part in (*self._optimisers, self._judge) if part]
+        return [part.state_dict() for part in (*self._optimisers, self._discriminator) if part]
 
     def restore(self, state: list[dict[str, Any]]) -> None:
-        for part, stored in zip((*self._optimisers, self._judge), state, strict=False):
+        for part, stored in zip((*self._optimisers, self._discriminator), state, strict=False):
             assert part is not None
             part.load_state_dict(stored)
 
     def __call__(self, inputs: Tensor, target: Tensor, done: float) -> Tensor:
         """Learn from one batch, with this share of the stage done. Returns the loss, without penalty or adversary."""
-        stage, judge, device = self._stage, self._judge, module_device(self._network)
+        stage, discriminator, device = self._stage, self._discriminator, module_device(self._network)
         inputs, target = inputs.to(device), target.to(device)
         with self.products():
             output, target = self._task.outputs(self._network.train(), inputs, target)
         total = loss = stage.loss(output, target)
-        if stage.adversary and judge:
+        if stage.adversary and discriminator:
             with self.products():
-                own = stage.adversary.own_loss(judge, inputs, target, output.detach())
-            self._descend(1, judge, own, done)
+                own = stage.adversary.own_loss(discriminator, inputs, target, output.detach())
+            self._descend(1, discriminator, own, done)
             with self.products():
-                chance = judge(inputs, output)
+                chance = discriminator(inputs, output)
             total = loss + stage.adversary.cost(chance)
         self._descend(0, self._learner, total, done)
         return loss.detach()

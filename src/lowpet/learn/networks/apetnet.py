@@ -11,6 +11,8 @@ def _unit(inputs: int, outputs: int) -> nn.Module:
 
 
 class Apetnet(nn.Module):
+    """PET + CNN(conv(PET), conv(MR)), from (batch, 2, x, y, z) to (batch, 1, x, y, z) (Schramm et al. 2021)."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.pet, self.mr = _unit(1, width), _unit(1, width)

@@ -25,6 +25,7 @@ def _centres(count: int) -> Tensor:
 
 
 def deep_pet(pixels: int, width: float) -> nn.Module:
+    """DeepPET (Haggstrom et al. 2019): image = decoder(encoder(sinogram)), in 31 convolutions without skips."""
     encoder = [(32, 1)] * 2 + [(n, stride) for n in (64, 128, 256, 512) for stride in (2, 1, 1)] + [(1024, 1)] * 5
     decoder = [(26, 512, 3), (44, 256, 3), (75, 128, 3), (128, 64, 2)]
     network, channels = nn.Sequential(), 1
@@ -45,7 +46,7 @@ def deep_pet(pixels: int, width: float) -> nn.Module:
 
 
 class Critic(nn.Module):
-    """DPIR-Net's. It rates the candidate alone."""
+    """DPIR-Net's critic. It rates the candidate alone, from (batch, 1, x, y) to (batch, 1)."""
 
     def __init__(self, width: float) -> None:
         super().__init__()
@@ -63,7 +64,10 @@ class Critic(nn.Module):
 
 
 class Automap(nn.Module):
-    """Its second output is the sum of the second convolution's activations, for the loss."""
+    """AUTOMAP (Zhu et al. 2018): image = CNN(tanh(W2 tanh(W1 sinogram))), where W1 and W2 are dense.
+
+    Its second output channel is the sum of the second convolution's activations, for the loss.
+    """
 
     def __init__(self, values: int, pixels: int, width: float) -> None:
         super().__init__()
@@ -110,6 +114,7 @@ class _Block(nn.Sequential):
 
 
 def direct_pet(slices: int, views: int, bins: int, pixels: int, width: float) -> nn.Module:
+    """DirectPET (Whiteley et al. 2020): images = refine(invert(encode(sinograms))), with the inversion at half size."""
     wide, narrow = max(round(128 * width), 1), max(round(64 * width), 1)
     network = nn.Sequential()
     for inputs, stride in ((slices, 2), (wide, 1), (wide, 1)):
@@ -123,7 +128,10 @@ def direct_pet(slices: int, views: int, bins: int, pixels: int, width: float) ->
 
 
 class Ict(nn.Module):
-    """Filtered back-projection with every part learned but the back-projector. It starts as just that."""
+    """iCT-Net (Li et al. 2019): image = sum over views of w_view * back-project(filter(mix views(clean(sinogram)))).
+
+    Every part is learned but the back-projector, and it starts as filtered back-projection.
+    """
 
     grid: Tensor
 

@@ -29,7 +29,10 @@ class _ResUGan(nn.Module):
 
 
 def resugan() -> nn.Module:
-    """From smoothed PET and T1; the first is added to the result."""
+    """PET + U-net(PET, T1) with added skips, from a smoothed PET (after Kaplan and Zhu 2018).
+
+    It maps (batch, 2, x, y) to (batch, 1, x, y).
+    """
     return Padded(glorot(_ResUGan()), 16)
 
 
@@ -77,7 +80,11 @@ class _LocalityAdaptive(nn.Module):
 
 
 class AutoContext(nn.Module):
-    """Two generators for slices of up to FRAME pixels. The second also sees what the first gives."""
+    """second(PET, T1, first(PET, T1)), of two locality-adaptive generators (after Wang et al. 2019).
+
+    It maps (batch, 2, x, y) to (batch, 1, x, y), for slices of up to FRAME pixels. Until the second stage of training
+    begins, the result is the first generator's.
+    """
 
     both: Tensor
 

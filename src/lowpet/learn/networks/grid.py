@@ -30,8 +30,9 @@ class _Layered(nn.Module):
 def grid_network(
     widths: Sequence[int], kernels: Sequence[int], steps: str, skips: Sequence[tuple[int, int]]
 ) -> nn.Module:
-    """From PET and T1. A step is 'd' for stride 2, 'u' for doubling first, or '-'.
+    """Layers x <- sigmoid(conv(x)), from PET and T1 (batch, 2, x, y) to (batch, 1, x, y) (da Costa-Luis 2021).
 
+    A step is 'd' for stride 2, 'u' for doubling first, or '-'.
     Skip (i, j) joins layer i's output to layer j's; layer 0 is the PET. Layers of one channel end in ELU.
     """
     network = he(_Layered(widths, kernels, steps, {j: i for i, j in skips}))

@@ -7,7 +7,10 @@ from lowpet.learn.blocks import Convolutions, convolution, convolutions, fitted,
 
 
 def micro_network(channels: int, width: int, depth: int = 3, dimensions: int = 3) -> Convolutions:
-    """Kernels of width 5, 3, ..., 3, 1, with sigmoids between them and ELU at the end."""
+    """ELU(conv1(sigmoid(conv3(sigmoid(conv5(x)))))) (da Costa-Luis 2021); more depth adds kernels of width 3.
+
+    It maps (batch, channels, *space) to (batch, 1, *space).
+    """
     kernels = [5, *[3] * (depth - 2), 1][:depth]
     layers = [(width, kernel, nn.Sigmoid) for kernel in kernels[:-1]]
     return convolutions(channels, [*layers, (1, kernels[-1], nn.ELU)], dimensions)

@@ -19,7 +19,10 @@ def _blur_matrix(size: int, taps: np.ndarray) -> Tensor:
 
 
 class NullSpace(nn.Module):
-    """x + M(x) - R(G(M(x))): of what the core M gives, only the part that the blur G hides from deconvolution R."""
+    """x + M(x) - R(G(M(x))): of what the core M gives, only the part that the blur G hides from deconvolution R.
+
+    R is Richardson-Lucy's method. Images are (batch, 1, x, y, z). From da Costa-Luis 2021, chapter 4.
+    """
 
     voxel_mm: Tensor
 

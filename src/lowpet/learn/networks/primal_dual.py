@@ -16,13 +16,20 @@ def _block(inputs: int, width: int) -> nn.Module:
 
 
 class PrimalDual(nn.Module):
+    """Five sinograms h and five images f start at zero, and each round has two networks (Adler and Oktem 2018):
+
+        h <- h + dual(h, A f[1], counts - background);    f <- f + primal(f, A^T h[0])
+
+    A is the model's linear part, and the result is f[0].
+    """
+
     def __init__(self, rounds: int, width: int) -> None:
         super().__init__()
         self.duals = nn.ModuleList(_block(_STATES + 2, width) for _ in range(rounds))
         self.primals = nn.ModuleList(_block(_STATES + 1, width) for _ in range(rounds))
 
     def forward(self, model: AcquisitionModel, counts: Tensor) -> Tensor:
-        """(slices, 1, x, y). Each slice's operator is scaled to norm 1, by the power method."""
+        """Counts (view, bin, slice) to (slice, 1, x, y). The power method scales each slice's A to norm 1."""
         image, norm = model.support, counts.new_ones(())
         for _ in range(2):
             image = model.adjoint(model.forward(image / image.norm(dim=(0, 1))))

@@ -33,7 +33,10 @@ class _Strided(nn.Module):
 
 
 def strided_unet(channels: int, dropout: float) -> nn.Module:
-    """Chapter 3's, in 3D: one convolution at each size, and the last input is added to the result."""
+    """The last input + U-net(inputs), with one convolution at each of five sizes (da Costa-Luis 2021, chapter 3).
+
+    It maps (batch, channels, x, y, z) to (batch, 1, x, y, z).
+    """
     return Padded(he(_Strided(channels, dropout)), 16)
 
 
@@ -85,7 +88,11 @@ def pooled_unet(
     strided: bool = False,
     start_at_zero: bool = False,
 ) -> nn.Module:
-    """Chapter 5's. With `summed`, a stage adds its two units' outputs, leaks, and is pooled by averaging."""
+    """The first input + U-net(inputs), from (batch, channels, *space) to (batch, 1, *space) (after Chen et al. 2019).
+
+    Each of four sizes has two units of convolution, batch normalisation and ReLU. With `summed`, the units' outputs
+    are added, the ReLU leaks, and pooling is by averaging (after Xu et al. 2020).
+    """
     network = glorot(_Pooled(channels, width, summed, dimensions, residual, strided))
     if start_at_zero:
         nn.init.zeros_(network.last.weight)

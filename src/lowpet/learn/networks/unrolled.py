@@ -24,6 +24,13 @@ class View(Protocol):
 
 
 class Unrolled(nn.Module):
+    """Each step is an EM update e = EM(x) on the next subset, fused with the network's image z (De Pierro 1995):
+
+        x <- 2 e / (1 - d z + sqrt((1 - d z)^2 + 4 d e)),    d = strength * learned factor * weight
+
+    This maximises EM's surrogate less a quadratic penalty on x - z. Inside, images are (batch, 1, *space), in 2D or 3D.
+    """
+
     through_em = False  # whether gradients pass through the EM update
 
     def __init__(self, steps: int, strength: float, learned: int) -> None:
@@ -33,13 +40,14 @@ class Unrolled(nn.Module):
         self.log_strengths = nn.ParameterList(torch.zeros(()) for _ in range(learned))
 
     def pull(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
+        """The network's image z, from the present image and the MR."""
         raise NotImplementedError
 
     def result(self, image: Tensor, state: dict[str, Tensor]) -> Tensor:
         return image
 
     def fused(self, step: int, em: Tensor, pull: Tensor, weight: Tensor) -> Tensor:
-        """`weight` is the typical sensitivity over each voxel's."""
+        """`weight` is the typical sensitivity over each voxel's, and falls to 0 in the scanner's end slices."""
         factor = self.log_strengths[step % len(self.log_strengths)].exp() if self.log_strengths else 1.0
         result: Tensor = fuse(em, pull.to(em.dtype), self.strength * factor * weight)
         return result
@@ -89,7 +97,7 @@ class Stepwise(Unrolled):
 
 
 class Shared(Unrolled):
-    """With one network and one strength for all steps."""
+    """With one network and one strength for all steps (Mehranian and Reader 2020)."""
 
     def __init__(self, network: nn.Module, steps: int, strength: float) -> None:
         super().__init__(steps, strength, 1)
@@ -118,7 +126,7 @@ class _StepNorm(nn.Module):
 
 
 class Residual(nn.Module):
-    """FBSEM-Net's: ReLU(x + CNN(x, MR))."""
+    """FBSEM-Net's regulariser (Mehranian and Reader 2020): z = ReLU(x + CNN(x, MR)), each (batch, 1, *space)."""
 
     def __init__(self, dimensions: int, depth: int, width: int, steps: int) -> None:
         super().__init__()
@@ -134,7 +142,11 @@ class Residual(nn.Module):
 
 
 class Windowed(nn.Module):
-    """TransEM's: one transformer block on single pixels, in windows of 4x4."""
+    """TransEM's regulariser (Hu and Liu 2022): z = x + conv(h + Swin(h)), h = norm(conv(x)), on (batch, 1, x, y).
+
+    Swin is one transformer block whose tokens are single pixels. In each window of 4x4, a head of 8 channels attends
+    by softmax(Q K^T / sqrt(8) + B) V, where B is learned for each offset between two pixels.
+    """
 
     places: Tensor
 
@@ -171,7 +183,10 @@ class Windowed(nn.Module):
 
 
 class Shrinkage(nn.Module):
-    """BCD-Net's: filters, soft thresholds, filters. They start as a tight frame, which nearly passes the image."""
+    """BCD-Net's regulariser (Lim et al. 2020): z = sum_k d_k * soft(e_k * x, t_k), on (batch, 1, x, y, z).
+
+    soft(v, t) = sign(v) max(|v| - t, 0). The filters e and d start as a tight frame, which nearly passes the image.
+    """
 
     def __init__(self, filters: int) -> None:
         super().__init__()
@@ -194,7 +209,12 @@ def shrinkage_optimiser(weights: Any) -> torch.optim.Optimizer:
 
 
 class Admm(Unrolled):
-    """MAPEM-Net: each module is two image updates, a U-net and the update of the dual variable."""
+    """MAPEM-Net (Gong et al. 2019b). Each module is a round of ADMM, from z = x and u = 0:
+
+        twice x <- fuse(EM(x), z - u);    z <- U-net(x + u);    u <- u + x - z
+
+    The result is the last z, (batch, 1, x, y, z).
+    """
 
     through_em = True
 
