@@ -28,8 +28,8 @@ _ADVICE = (
 # information. The best fit of another head, or of the right one turned over, loses 5 % or less.
 _PROBE_MM, _LEAST_DROP, _LEAST_NMI = 5.0, 0.08, 1.015
 
-# A whole body offers many more chances of a false fit: the best of those lose up to 10 %.
-_LEAST_DROP_IN_BODY, _LEAST_OVERLAP_IN_BODY = 0.12, 0.3
+# A whole body offers many more chances of a false fit: the best of those lose up to 10 %, or 0.005 of NMI.
+_LEAST_DROP_IN_BODY, _LEAST_NMI_DROP_IN_BODY, _LEAST_OVERLAP_IN_BODY = 0.12, 0.006, 0.3
 
 # The search of a body finds the head's place but hardly its tilt, so the fit there starts from each of these too.
 _TURNS_DEGREES = 25.0 * np.concatenate([np.zeros((1, 3)), np.eye(3), -np.eye(3)])
@@ -122,13 +122,13 @@ def register(moving: Image, fixed: Image, *, moving_is_pet: bool = False) -> Reg
         starts = [max((coarse.best_near(coarse.pose(each)) for each in _turned(place, coarse.centre_mm)), key=middle)]
     pose = fine.best_near(max(map(middle.best_near, starts), key=middle))
     nmi = fine(pose)
-    least_drop = _LEAST_DROP if place is None else _LEAST_DROP_IN_BODY
-    if nmi > _LEAST_NMI and fine.drop(pose, _PROBE_MM) > least_drop * (nmi - 1):
+    least = _LEAST_DROP * (nmi - 1) if place is None else max(_LEAST_DROP_IN_BODY * (nmi - 1), _LEAST_NMI_DROP_IN_BODY)
+    if nmi > _LEAST_NMI and fine.drop(pose, _PROBE_MM) > least:
         return Registration(fine.moving_to_fixed(pose).as_matrix(), nmi)
     if place is None:
         may_stay = LEAST_OVERLAP < fine.histogram(given).sum() < _PARTIAL_OVERLAP
     else:
-        may_stay = bool(np.linalg.norm(pose) < 2 * _PROBE_MM)  # the best place in the whole body is the given one
+        may_stay = bool(np.linalg.norm(pose) < _PROBE_MM / 2)  # the best place in the whole body is the given one
     if may_stay and fine(given) > max(_LEAST_NMI, 1 + _NEARLY_AS_GOOD * (nmi - 1)):
         warn("the images share too little detail to improve on the alignment that their affines give, so it was kept")
         return Registration(np.eye(4), fine(given))
