@@ -78,7 +78,7 @@ def test_the_steps_of_an_unrolled_network_never_use_untrained_modules():
     for trained in (0, 2):  # as if stage 1 had been undone, and stage 3 never reached
         for weights in network.learner(trained).parameters():
             weights.data += 0.1
-        found = [network.fused(step, image, network.pull(step, image, image, {}), image) for step in range(4)]
+        found = [network.fused(step, image, network.prior_image(step, image, image, {}), image) for step in range(4)]
         assert [torch.equal(each, found[0]) for each in found] == [True, True, not trained, not trained]
         assert torch.equal(found[2], found[3])
 

@@ -258,8 +258,8 @@ class Sequential(_Lessons):
 
     def _output(self, network: Any, inputs: Tensor) -> Tensor:
         image, mr, weight, em = inputs.split(1, 1)
-        pull = network.pull(self._step, image, mr, {}).float()
-        result: Tensor = network.fused(self._step, em, pull, weight) if self._fused else pull
+        prior = network.prior_image(self._step, image, mr, {}).float()
+        result: Tensor = network.fused(self._step, em, prior, weight) if self._fused else prior
         return result
 
     def outputs(self, network: nn.Module, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:

@@ -39,17 +39,17 @@ class Unrolled(nn.Module):
         self.steps, self.strength = steps, strength
         self.log_strengths = nn.ParameterList(torch.zeros(()) for _ in range(learned))
 
-    def pull(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
+    def prior_image(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
         """The network's image z, from the present image and the MR."""
         raise NotImplementedError
 
     def result(self, image: Tensor, state: dict[str, Tensor]) -> Tensor:
         return image
 
-    def fused(self, step: int, em: Tensor, pull: Tensor, weight: Tensor) -> Tensor:
+    def fused(self, step: int, em: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
         """`weight` is the typical sensitivity over each voxel's, and falls to 0 in the scanner's end slices."""
         factor = self.log_strengths[step % len(self.log_strengths)].exp() if self.log_strengths else 1.0
-        result: Tensor = fuse(em, pull.to(em.dtype), self.strength * factor * weight)
+        result: Tensor = fuse(em, prior.to(em.dtype), self.strength * factor * weight)
         return result
 
     def forward(
@@ -61,7 +61,7 @@ class Unrolled(nn.Module):
         for step in steps:
             part = parts[step % len(parts)]
             em = em_update(part, part.select(counts), image if self.through_em else image.detach())
-            seen = self.fused(step, view.cut(em).to(guides.device), self.pull(step, seen, mr, state), weight)
+            seen = self.fused(step, view.cut(em).to(guides.device), self.prior_image(step, seen, mr, state), weight)
             image = view.paste(em, (seen if self.through_em else seen.detach()).to(em.device))
         return image, self.result(seen, state)
 
@@ -79,12 +79,12 @@ class Stepwise(Unrolled):
         self.networks = nn.ModuleList(build() for _ in range(steps))
         self.register_buffer("begun", torch.zeros((), dtype=torch.int64))
 
-    def pull(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
+    def prior_image(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
         result: Tensor = self.networks[min(step, int(self.begun))](image, mr, 0)
         return result
 
-    def fused(self, step: int, em: Tensor, pull: Tensor, weight: Tensor) -> Tensor:
-        return super().fused(min(step, int(self.begun)), em, pull, weight)
+    def fused(self, step: int, em: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
+        return super().fused(min(step, int(self.begun)), em, prior, weight)
 
     def learner(self, step: int) -> nn.Module:
         """A step's own weights. The first time, they start as those of the step before."""
@@ -103,7 +103,7 @@ class Shared(Unrolled):
         super().__init__(steps, strength, 1)
         self.network = network
 
-    def pull(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
+    def prior_image(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
         result: Tensor = self.network(image, mr, step)
         return result
 
@@ -227,7 +227,7 @@ class Admm(Unrolled):
         state["u"] = state["u"] + image - state["z"]
         return state["z"]
 
-    def pull(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
+    def prior_image(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
         if step == 0:
             state |= {"z": image, "u": torch.zeros_like(image)}
         elif step % 2 == 0:
