@@ -24,6 +24,13 @@ class View(Protocol):
 
 
 class Unrolled(nn.Module):
+    """Each step is an EM update e = EM(x) on the next subset, fused with the network's image z (De Pierro 1995):
+
+        x <- 2 e / (1 - d z + sqrt((1 - d z)^2 + 4 d e)),    d = strength * learned factor * weight
+
+    This maximises EM's surrogate less a quadratic penalty on x - z. Inside, images are (batch, 1, *space), in 2D or 3D.
+    """
+
     through_em = False  # whether gradients pass through the EM update
 
     def __init__(self, steps: int, strength: float, learned: int) -> None:
@@ -32,16 +39,17 @@ class Unrolled(nn.Module):
         self.steps, self.strength = steps, strength
         self.log_strengths = nn.ParameterList(torch.zeros(()) for _ in range(learned))
 
-    def pull(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
+    def prior_image(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
+        """The network's image z, from the present image and the MR."""
         raise NotImplementedError
 
     def result(self, image: Tensor, state: dict[str, Tensor]) -> Tensor:
         return image
 
-    def fused(self, step: int, em: Tensor, pull: Tensor, weight: Tensor) -> Tensor:
-        """`weight` is the typical sensitivity over each voxel's."""
+    def fused(self, step: int, em: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
+        """`weight` is the typical sensitivity over each voxel's, and falls to 0 in the scanner's end slices."""
         factor = self.log_strengths[step % len(self.log_strengths)].exp() if self.log_strengths else 1.0
-        result: Tensor = fuse(em, pull.to(em.dtype), self.strength * factor * weight)
+        result: Tensor = fuse(em, prior.to(em.dtype), self.strength * factor * weight)
         return result
 
     def forward(
@@ -53,13 +61,16 @@ class Unrolled(nn.Module):
         for step in steps:
             part = parts[step % len(parts)]
             em = em_update(part, part.select(counts), image if self.through_em else image.detach())
-            seen = self.fused(step, view.cut(em).to(guides.device), self.pull(step, seen, mr, state), weight)
+            seen = self.fused(step, view.cut(em).to(guides.device), self.prior_image(step, seen, mr, state), weight)
             image = view.paste(em, (seen if self.through_em else seen.detach()).to(em.device))
         return image, self.result(seen, state)
 
 
 class Stepwise(Unrolled):
-    """With a network of its own for each step, which can be trained one after another."""
+    """With a network of its own for each step, which can be trained one after another (Corda-D'Incan et al. 2021).
+
+    Steps beyond the last that has been trained use that one's network and strength.
+    """
 
     begun: Tensor
 
@@ -68,28 +79,31 @@ class Stepwise(Unrolled):
         self.networks = nn.ModuleList(build() for _ in range(steps))
         self.register_buffer("begun", torch.zeros((), dtype=torch.int64))
 
-    def pull(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
-        result: Tensor = self.networks[step](image, mr, 0)
+    def prior_image(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
+        result: Tensor = self.networks[min(step, int(self.begun))](image, mr, 0)
         return result
+
+    def fused(self, step: int, em: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
+        return super().fused(min(step, int(self.begun)), em, prior, weight)
 
     def learner(self, step: int) -> nn.Module:
         """A step's own weights. The first time, they start as those of the step before."""
-        if step > self.begun:
-            self.networks[step].load_state_dict(self.networks[step - 1].state_dict())
-            for strength in self.log_strengths[step : step + 1]:
-                strength.data.copy_(self.log_strengths[step - 1])
-            self.begun.fill_(step)
+        for later in range(int(self.begun) + 1, step + 1):
+            self.networks[later].load_state_dict(self.networks[later - 1].state_dict())
+            for strength in self.log_strengths[later : later + 1]:
+                strength.detach().copy_(self.log_strengths[later - 1].detach())
+            self.begun.fill_(later)
         return nn.ModuleList([self.networks[step], self.log_strengths[step : step + 1]])
 
 
 class Shared(Unrolled):
-    """With one network and one strength for all steps."""
+    """With one network and one strength for all steps (Mehranian and Reader 2020)."""
 
     def __init__(self, network: nn.Module, steps: int, strength: float) -> None:
         super().__init__(steps, strength, 1)
         self.network = network
 
-    def pull(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
+    def prior_image(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
         result: Tensor = self.network(image, mr, step)
         return result
 
@@ -112,7 +126,7 @@ class _StepNorm(nn.Module):
 
 
 class Residual(nn.Module):
-    """FBSEM-Net's: ReLU(x + CNN(x, MR))."""
+    """FBSEM-Net's regulariser (Mehranian and Reader 2020): z = ReLU(x + CNN(x, MR)), each (batch, 1, *space)."""
 
     def __init__(self, dimensions: int, depth: int, width: int, steps: int) -> None:
         super().__init__()
@@ -128,7 +142,11 @@ class Residual(nn.Module):
 
 
 class Windowed(nn.Module):
-    """TransEM's: one transformer block on single pixels, in windows of 4x4."""
+    """TransEM's regulariser (Hu and Liu 2022): z = x + conv(h + Swin(h)), h = norm(conv(x)), on (batch, 1, x, y).
+
+    Swin is one transformer block whose tokens are single pixels. In each window of 4x4, a head of 8 channels attends
+    by softmax(Q K^T / sqrt(8) + B) V, where B is learned for each offset between two pixels.
+    """
 
     places: Tensor
 
@@ -157,15 +175,18 @@ class Windowed(nn.Module):
         grid = count, rows // 4, 4, columns // 4, 4, width
         tokens = maps.permute(0, 2, 3, 1).reshape(grid).transpose(2, 3).reshape(-1, 16, width)
         query, key, value = self.keys(tokens).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attention = (query @ key.mT / math.sqrt(width / self.heads) + self.bias[:, self.places]).softmax(-1)
-        tokens = tokens + self.mix((attention @ value).transpose(1, 2).flatten(2))
+        attended = functional.scaled_dot_product_attention(query, key, value, self.bias[None, :, self.places])
+        tokens = tokens + self.mix(attended.transpose(1, 2).flatten(2))
         tokens = (tokens + self.mlp(tokens)).reshape(count, rows // 4, columns // 4, 4, 4, width)
         mixed = tokens.transpose(2, 3).reshape(count, rows, columns, width).permute(0, 3, 1, 2)
         return image + fitted(self.leave(maps + mixed), size)
 
 
 class Shrinkage(nn.Module):
-    """BCD-Net's: filters, soft thresholds, filters. They start as a tight frame, which nearly passes the image."""
+    """BCD-Net's regulariser (Lim et al. 2020): z = sum_k d_k * soft(e_k * x, t_k), on (batch, 1, x, y, z).
+
+    soft(v, t) = sign(v) max(|v| - t, 0). The filters e and d start as a tight frame, which nearly passes the image.
+    """
 
     def __init__(self, filters: int) -> None:
         super().__init__()
@@ -188,7 +209,12 @@ def shrinkage_optimiser(weights: Any) -> torch.optim.Optimizer:
 
 
 class Admm(Unrolled):
-    """MAPEM-Net: each module is two image updates, a U-net and the update of the dual variable."""
+    """MAPEM-Net (Gong et al. 2019b). Each module is a round of ADMM, from z = x and u = 0:
+
+        twice x <- fuse(EM(x), z - u);    z <- U-net(x + u);    u <- u + x - z
+
+    The result is the last z, (batch, 1, x, y, z).
+    """
 
     through_em = True
 
@@ -201,7 +227,7 @@ class Admm(Unrolled):
         state["u"] = state["u"] + image - state["z"]
         return state["z"]
 
-    def pull(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
+    def prior_image(self, step: int, image: Tensor, mr: Tensor, state: dict[str, Tensor]) -> Tensor:
         if step == 0:
             state |= {"z": image, "u": torch.zeros_like(image)}
         elif step % 2 == 0:
