@@ -36,21 +36,22 @@ LECTURE |= {
 UNROLLED = {"iterations": 2, "subsets": 3, "width": 8, "patch": 16, "batch": 2}
 SEQUENTIAL = {"training": "sequential", "iterations": 1, "start_iterations": 12, "steps": 90}
 DIRECT = {"views": 36, "bins": 32, "pixels": 32, "field_mm": 90, "width": 0.1, "batch": 4, "learning_rate": 2e-3}
+LATE = {"iterations": 1, "start_iterations": 12}
 SMALL = {
-    "fbsem": UNROLLED,
-    "fbsem 2D": UNROLLED | {"dimensions": 2},
+    "fbsem": UNROLLED | LATE,
+    "fbsem 2D": UNROLLED | LATE | {"dimensions": 2},
     "fbsem sequential": UNROLLED | SEQUENTIAL,
     "fbsem 2D sequential": UNROLLED | SEQUENTIAL | {"dimensions": 2},
-    "transem": UNROLLED,
+    "transem": UNROLLED | LATE,
     "mapem-net": {"modules": 2, "width": 2, "patch": 16, "batch": 1, "learning_rate": 1e-2, "steps": 10},
     "bcd-net": {"modules": 2, "filters": 27, "patch": 16, "start_iterations": 12, "steps": 60},
     "lpd": {"rounds": 2, "width": 8, "batch": 1, "learning_rate": 1e-2},
-    "deeppet": DIRECT,
-    "dpir-net": DIRECT,
-    "automap": DIRECT | {"pixels": 16, "learning_rate": 2e-4},
+    "deeppet": DIRECT | {"steps": 80, "learning_rate": 1e-2},
+    "dpir-net": DIRECT | {"steps": 60, "learning_rate": 1e-2},
+    "automap": DIRECT | {"pixels": 16, "steps": 150, "learning_rate": 1e-3},
     "directpet": DIRECT | {"slices": 2},
     "ict-net": DIRECT | {"learning_rate": 3e-4},
-    "fastpet": {"width": 2, "patch": 16, "batch": 1, "learning_rate": 1e-2},
+    "fastpet": {"steps": 40, "width": 2, "patch": 16, "batch": 1, "learning_rate": 1e-2},
     "apetnet": {"width": 4, "patch": 16, "batch": 1, "learning_rate": 3e-3},
     "kernel-3": {},
     "kernel-pair": {},
@@ -90,15 +91,17 @@ def test_other_published_sizes():
 
 
 @pytest.mark.parametrize("label", SMALL)
-def test_each_learns_and_comes_back_from_its_file(label, tmp_path):
+def test_each_learns_to_beat_plain_em_and_comes_back_from_its_file(label, tmp_path):
     model = fit(method(label, **{"steps": 20} | SMALL[label]))
-    losses = [row["validation"] for row in model.training["history"]]
     write_model(model, tmp_path / "model")
     image = result(model)
-    if getattr(model.method, "sequential", False):  # its stages have different targets
-        assert error(image) < error(result(replace(model, method=model.method.model_copy(update={"strength": 0}))))
+    if hasattr(model.method, "strength"):
+        plain = result(replace(model, method=model.method.model_copy(update={"strength": 0})))
+    elif getattr(model.method, "rebinned", False):
+        plain = result(method("osem-2d", iterations=12, subsets=4).untrained())
     else:
-        assert min(losses[1:]) < losses[0]
+        plain = scanned(3).inputs.pets[0].data
+    assert error(image) < error(plain)
     np.testing.assert_array_equal(image, result(read_model(tmp_path / "model")))
     assert image.min() >= 0 and error(image) < 1
     if (count := getattr(model.method, "iteration_count", 1)) > 1:

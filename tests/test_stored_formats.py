@@ -94,4 +94,5 @@ def test_a_reconstructions_model(name):
     mr = RELEASE_2 / "toy-mr.nii.gz" if model.uses_mr else None
     image = reconstruct(read_acquisition(RELEASE_2 / "toy.counts"), model=model, mr=mr, device=CPU)
     inside = read_image(RELEASE_2 / "toy-mr.nii.gz").data > 0
+    inside[..., :6] = inside[..., -6:] = False  # networks now leave the scanner's ends to EM
     assert np.abs(image.data - stored.data)[inside].mean() < 0.01 * stored.data[inside].mean()

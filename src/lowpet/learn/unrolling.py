@@ -26,6 +26,11 @@ _ENDS = 0.15, 0.4  # a slice's sensitivity over the best slice's: where the netw
 _PLAIN_ITERATIONS, _PLAIN_SUBSETS = 8, 6  # for the end slices of a network that has no EM inside it
 
 
+def share_by_sensitivity(relative: Tensor) -> Tensor:
+    """A network's share of a slice's image, from the slice's sensitivity over the best slice's."""
+    return ((relative - _ENDS[0]) / (_ENDS[1] - _ENDS[0])).clamp(0, 1)
+
+
 @dataclass(frozen=True)
 class Layout:
     flat: bool  # whether the problem is rebinned
@@ -66,8 +71,7 @@ class Run:
         The ends are far noisier than anything that a network trains on, and it turns their noise into hot spots. In 3D
         it also meets its zero padding there, which training never scores. So few counts could overrule neither.
         """
-        low, high = _ENDS
-        share = ((self._slice_sensitivities / self.levels[2] - low) / (high - low)).clamp(0, 1)
+        share = share_by_sensitivity(self._slice_sensitivities / self.levels[2])
         if self.layout.flat:
             return share
         numbers = torch.arange(len(share), device=share.device)

@@ -23,7 +23,7 @@ class Learned(Method):
     steps: int = Field(1000, ge=1)
     """It trains for this many steps, which the learning rate's schedule spans."""
     minutes: float | None = Field(None, gt=0)
-    """Training stops after this much time, even if steps remain."""
+    """Training stops after this much time, even if steps remain. Each stage gets its share of it."""
     patience: int | None = Field(None, ge=1)
     """A stage of training ends after this many steps without a better validation loss."""
     bfloat16: bool = False

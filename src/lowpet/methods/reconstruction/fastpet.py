@@ -23,14 +23,15 @@ lazy from lowpet.learn.inference import predict
 lazy from lowpet.learn.losses import multiscale_dissimilarity
 lazy from lowpet.learn.networks.unets import pooled_unet
 lazy from lowpet.learn.parts import Stage, adam, constant, l1
+lazy from lowpet.learn.unrolling import share_by_sensitivity
 lazy from lowpet.projectors.listmode.projector import EventProjector
 lazy from lowpet.runtime.device import Device
 
 
-def _channels(scan: Acquisition, device: Device) -> tuple[np.ndarray, float]:
+def _channels(scan: Acquisition, device: Device) -> tuple[np.ndarray, float, np.ndarray]:
     """(2, R, A, S): the histo-image over the sensitivity, with mean 1 in the body, and the mu-map over water's.
 
-    The scale is the mean activity in the body.
+    The scale is the mean activity in the body. The last is the network's share of each slice.
     """
     model, grid = scan.model(0.0, device), scan.geometry.grid
     projector, sensitivity = model.projector, model.sensitivity.cpu().numpy()
@@ -41,13 +42,16 @@ def _channels(scan: Acquisition, device: Device) -> tuple[np.ndarray, float]:
     body = (mu > 0.3 if scan.mu else True) & (sensitivity > 0)
     scale = max(float(scan.counts.sum() - model.background_total.sum()), 1.0) / float(sensitivity[body].sum())
     images = histo / (histo[body].mean() or 1), mu
-    return np.stack([scan.geometry.volume(each).data for each in images]).astype(np.float32), scale
+    slices = (model.sensitivity * model.support).sum((0, 1)).cpu()
+    channels = np.stack([scan.geometry.volume(each).data for each in images]).astype(np.float32)
+    return channels, scale, share_by_sensitivity(slices / slices.max()).numpy()
 
 
 class FastPet(LearnedReconstruction, OnPatches):
     """An image in one pass, from the histo-image and the mu-map.
 
-    It is a 3D U-net. Without time of flight it gets a plain back-projection in place of the histo-image.
+    It is a 3D U-net. Without time of flight it gets a plain back-projection in place of the histo-image. The scanner's
+    end slices, which are noisier than any that it trains on, fade to OSEM.
     """
 
     name = "fastpet"
@@ -80,7 +84,7 @@ class FastPet(LearnedReconstruction, OnPatches):
         self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
     ) -> Model:
         def pair(example: Example) -> Pair:
-            channels, scale = _channels(example.counts(), device)
+            channels, scale, _ = _channels(example.counts(), device)
             return Pair.cropped(channels, example.target / scale, example.brain, 1.0)
 
         pairs = [*map(pair, train)], [*map(pair, validation)]
@@ -88,12 +92,16 @@ class FastPet(LearnedReconstruction, OnPatches):
 
     def solve(self, request: Request, model: Model, device: Device) -> Solution:
         scan = request.acquisition
-        channels, scale = _channels(scan, device)
+        channels, scale, share = _channels(scan, device)
         seen = scan.geometry.volume(np.ones(scan.geometry.grid.shape, np.float32))
-        box = bounding_box(seen.data > 0 if request.wanted is None or self.conserve_mm else request.wanted)
+        wanted = seen.data > 0 if request.wanted is None or self.conserve_mm else request.wanted
+        box = bounding_box(wanted)
         network = self.loaded(model).to(device.networks)
         image = predict(network, torch.from_numpy(channels), self.reach(), box)[0].clamp_(min=0).numpy() * scale
         if self.conserve_mm:
             plain = Osem().run(scan, device)[0]
             image = conserved(image * seen.data, plain.data, self.conserve_mm, seen.voxel_mm, floor=0.05 * scale)
-        return Solution([scan.geometry.image(seen.with_data(image))])
+        image, wanted = (scan.geometry.image(seen.with_data(each)) for each in (image, wanted))
+        if (wanted * (share < 1)).any():
+            image = share * image + (1 - share) * scan.geometry.image(Osem(iterations=2).run(scan, device)[0])
+        return Solution([image])
