@@ -4,13 +4,19 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from lowpet.api.mr_guide import check_coverage, realignment
+from lowpet.image.gaussian import confined
+from lowpet.image.guard import guarded, without_extremes
 from lowpet.image.image import Image
-from lowpet.image.masks import foreground
+from lowpet.image.masks import support
+from lowpet.image.noise import generous_half_width
 from lowpet.image.resample import resample_like, rescale
-from lowpet.methods._denoiser import Counts, Inputs, Model
+from lowpet.methods._denoiser import Counts, Estimate, Inputs, Model
+from lowpet.methods.keepnet.validity import Smoothed
 from lowpet.runtime.device import Device
 from lowpet.runtime.errors import InputError
 
@@ -19,6 +25,7 @@ log = logging.getLogger(__name__)
 _VOXEL_TOLERANCE = 0.1
 _MOST_WORKING_VOXELS = 1 << 28
 _COUNTS_TOLERANCE = 4.0  # as a factor
+_LEAK_MM = 10.0  # the FWHM over which activity that left a mask is given back
 
 
 def denoise(
@@ -28,20 +35,29 @@ def denoise(
     device: Device,
     wanted: np.ndarray | None = None,
     counts: Counts = None,
+    *,
+    align: bool = True,
+    guard: bool = True,
 ) -> Image:
     """`pets` are the method's reconstructions of one scan, or a lone image that stands in for them all.
 
     They may be 4D. `mr` may be on any grid, and is placed by its affine. With the mask `wanted`, a method may leave
     the other voxels at zero. `counts` gives the scan itself, for the methods that reconstruct it again.
+
+    With `align`, an MR that is over 1.5 mm out of place is registered first. With `guard`, a network's output keeps
+    whatever the input shows clearly above its noise, and a masked image's activity stays in its mask. Filters are
+    never guarded, and nor is a network whose `conserve_mm` is 0.
     """
-    return _denoised(pets, mr, model, device, wanted, counts, uncertainty=False)[0]
+    return _denoised(pets, mr, model, device, wanted, counts, align, guard, uncertainty=False)[0]
 
 
-def denoise_with_uncertainty(pets: Sequence[Image], mr: Image | None, model: Model, device: Device) -> list[Image]:
+def denoise_with_uncertainty(
+    pets: Sequence[Image], mr: Image | None, model: Model, device: Device, *, align: bool = True, guard: bool = True
+) -> list[Image]:
     """`denoise`, and the half-width of each voxel's 90 % interval."""
     if not model.method.has_uncertainty:
         raise InputError(f"{model.method.name} gives no uncertainty; keepnet does")
-    image, half_width = _denoised(pets, mr, model, device, None, None, uncertainty=True)
+    image, half_width = _denoised(pets, mr, model, device, None, None, align, guard, uncertainty=True)
     return [image, half_width.with_facts(Uncertainty="half-width of the 90 % interval")]
 
 
@@ -81,17 +97,48 @@ def _working(pet: Image, model: Model) -> Image:
     return rescale(pet, np.array(model.voxel_mm))
 
 
-def _placed(mr: Image, pet: Image) -> Image:
-    indices = np.argwhere(foreground(pet)[::2, ::2, ::2]) * 2
-    places = Image(mr.data, np.linalg.inv(mr.affine) @ pet.affine).world_mm(indices)
-    covered = ((places > -0.5) & (places < np.array(mr.shape) - 0.5)).all(axis=1).mean() if len(indices) else 1.0
-    if covered < 0.05:
-        raise InputError(
-            "the MR image does not cover the PET's uptake; check that they belong together, or register them"
-        )
-    if covered < 0.8:
-        log.warning("the MR image covers only %.0f %% of the PET's uptake; the rest has no guidance", 100 * covered)
-    return resample_like(mr, pet)
+def _guide(mr: Image, pet: Image, model: Model, align: bool) -> tuple[Image, dict[str, list[list[float]]]]:
+    """The MR on the working grid, and the sidecar's facts about how it got there."""
+    pet = _working(without_extremes(pet.mean_frame()), model)
+    check_coverage(mr, pet)
+    if not align or (transform := realignment(mr, pet)) is None:
+        return resample_like(mr, pet), {}
+    return resample_like(mr.moved(transform), pet), {"MovingToFixedRAS": transform.tolist()}
+
+
+def _on_grid_of(pet: Image, estimate: Estimate, working: Image) -> Estimate:
+    if isinstance(estimate, Smoothed):  # done again, since resampling there and back would smooth it further
+        return Smoothed.of(pet, estimate.fwhm_mm, estimate.cause)
+    image, half_width = (
+        data if data is None else resample_like(working.with_data(data), pet).data
+        for data in (estimate.image, estimate.half_width)
+    )
+    assert image is not None
+    return replace(estimate, image=image, half_width=half_width)
+
+
+def _safeguarded(estimate: Estimate, pet: Image, shown: Image) -> tuple[Estimate, dict[str, float]]:
+    """An estimate made from `shown`, held to `pet`; and the record of what that took."""
+    excess = np.zeros_like(pet.data) if isinstance(estimate, Smoothed) else pet.data - shown.data
+    image = np.nan_to_num(estimate.image, posinf=0, neginf=0) + excess
+    mask = support(pet.data)
+    image = confined(image, mask, _LEAK_MM, pet.voxel_mm)
+    held = guarded(image, pet)
+    weight, voxel_ml = np.maximum(held.weight, excess > 0), float(pet.voxel_mm.prod()) / 1e3
+    half_width, fallback = estimate.half_width, estimate.fallback
+    if half_width is not None:
+        widened = weight * generous_half_width(pet) if weight.any() else 0
+        half_width = np.maximum(np.nan_to_num(half_width), widened) * mask
+    if isinstance(estimate, Smoothed) and weight.any():
+        fallback = f"{fallback}, and by less where that would have changed a clear feature"
+    changed = float(np.abs(held.image - image).sum(dtype=float) / (np.abs(pet.data).sum(dtype=float) or 1))
+    record = {
+        "restored_ml": round(float(held.weight.sum(dtype=float)) * voxel_ml, 2),
+        "restored_percent": round(100 * changed, 3),
+        "bypassed_ml": round(int(np.count_nonzero(excess)) * voxel_ml, 2),
+    }
+    image = confined(held.image, mask, _LEAK_MM, pet.voxel_mm)
+    return replace(estimate, image=image, half_width=half_width, fallback=fallback), record
 
 
 def _denoised(
@@ -101,6 +148,8 @@ def _denoised(
     device: Device,
     wanted: np.ndarray | None,
     counts: Counts,
+    align: bool,
+    guard: bool,
     uncertainty: bool,
 ) -> list[Image]:
     _check(pets, mr, model)
@@ -109,11 +158,14 @@ def _denoised(
         raise InputError(
             f"{method.name} works from the counts; run 'lowpet recon --method {method.name}' on the listmode"
         )
-    guide = _placed(mr, _working(pet.mean_frame(), model)) if mr is not None and model.uses_mr else None
+    guide, placement = _guide(mr, pet, model, align) if mr is not None and model.uses_mr else (None, {})
+    guard = guard and bool(getattr(method, "conserve_mm", 0))  # only networks have it
     outs = [np.empty((*pet.shape, math.prod(pet.data.shape[3:])), np.float32, "F") for _ in range(1 + uncertainty)]
-    fallbacks, used_mr = [], False
+    fallbacks, guards, used_mr = [], [], False
     for index, frames in enumerate(zip(*(volume.frames() for volume in pets), strict=True)):
-        working, upright = [_working(frame, model) for frame in frames], frames[0].reoriented()
+        upright = [frame.reoriented() for frame in frames]
+        shown = [without_extremes(frame) for frame in upright] if guard else upright
+        working = [_working(frame, model) for frame in shown]
         inputs = Inputs(
             tuple(working * (len(method.reconstructions) // len(working))),
             guide,
@@ -121,10 +173,13 @@ def _denoised(
             pet.voxel_mm,
             counts,
         )
-        estimate = method.estimate(inputs, model, device)
+        estimate = _on_grid_of(upright[0], method.estimate(inputs, model, device), working[0])
+        if guard:
+            estimate, acted = _safeguarded(estimate, upright[0], shown[0])
+            guards.append(acted)
         for out, data in zip(outs, (estimate.image, estimate.half_width), strict=False):
             assert data is not None
-            out[..., index] = resample_like(working[0].with_data(data), upright).reoriented(pet.affine).data
+            out[..., index] = upright[0].with_data(data).reoriented(pet.affine).data
         if estimate.fallback:
             log.warning("%s%s", f"frame {index + 1}: " * (pet.data.ndim == 4), estimate.fallback)
         fallbacks.append(estimate.fallback)
@@ -132,6 +187,7 @@ def _denoised(
     record = method.spec() | {
         "uses_mr": used_mr,
         "fallback": fallbacks,
+        "guard": guards if guard else None,
         "lone_input": len(pets) < len(method.reconstructions),
         "training_subjects": list(model.subjects),
         "training_counts": model.counts,
@@ -141,7 +197,7 @@ def _denoised(
         "still_improving": model.training.get("still_improving"),
     }
     record |= {"training_seconds": model.training.get("seconds"), "rebinned": method.rebinned} | estimate.chosen
-    facts = {
+    facts = placement | {
         "Denoising": record,
         "DenoisingDevice": method.runs_on(device),
         "ComputeSeconds": round(time.monotonic() - began, 2),

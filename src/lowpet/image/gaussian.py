@@ -90,8 +90,33 @@ def smooth(image: np.ndarray, fwhm_mm: ArrayLike, voxel_mm: ArrayLike) -> np.nda
 
 
 def conserved(image: np.ndarray, source: np.ndarray, fwhm_mm: float, voxel_mm: ArrayLike, floor: float) -> np.ndarray:
-    """`image`, smoothly rescaled to hold the local activity of `source`. Well below `floor` it is shifted instead."""
-    wanted = blur(source, fwhm_mm, voxel_mm) + floor
+    """`image`, smoothly rescaled to hold the local activity of `source`. Well below `floor` it is shifted instead.
+
+    It has negative voxels only if `source` has, and then only where the source's local mean is near or below zero.
+    """
+    local = blur(source, fwhm_mm, voxel_mm)
+    wanted = np.maximum(local, 0) + floor
     for _ in range(2):  # one round falls short where the factor changes quickly
         image = np.maximum((image + floor) * wanted / (blur(image, fwhm_mm, voxel_mm) + floor) - floor, 0)
+    if source.min() < 0:
+        # Noise round zero comes out above it. One factor for the whole image would take that from the tissue.
+        for _ in range(4):
+            image = image + (local - blur(image, fwhm_mm, voxel_mm)) * (source != 0)
+        return image
     return image * (max(float(source.sum(dtype=float)), 0.0) / (float(image.sum(dtype=float)) or 1.0))
+
+
+def confined(image: np.ndarray, mask: np.ndarray, fwhm_mm: float, voxel_mm: ArrayLike) -> np.ndarray:
+    """`image` inside `mask`, with the activity that lay outside it shared among the nearby voxels within.
+
+    With G a Gaussian and w the image's positive part inside, they gain w G(outside / G w), which keeps the sum. What
+    lies beyond G's reach is dropped.
+    """
+    inside = image * mask
+    if not (outside := image - inside).any():
+        return image
+    weight = inside.clip(min=0)
+    weight += mask * np.float32(1e-3 * np.abs(outside).max())
+    reached = blur(weight, fwhm_mm, voxel_mm)
+    shared = np.divide(outside, reached, out=np.zeros_like(reached), where=reached > 1e-12 * reached.max())
+    return np.asarray(inside + weight * blur(shared, fwhm_mm, voxel_mm))

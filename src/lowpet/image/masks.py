@@ -58,3 +58,21 @@ def standardised(guide: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """An MR image with mean 0 and standard deviation 1 inside the mask."""
     values = guide[mask]
     return np.asarray((guide - values.mean()) / (values.std() or 1), np.float32)
+
+
+def support(data: np.ndarray) -> np.ndarray:
+    """The voxels of a 3D image that were not masked out: all but its regions of exact zeros.
+
+    Noise leaves zeros too. Their rate is that among the voxels whose six neighbours are not zero, and a region counts
+    only if it holds a cube that is too large to be empty by such chance.
+    """
+    filled = data != 0
+    padded, enclosed = np.pad(filled, 1), np.ones(data.shape, bool)
+    for axis in range(3):
+        for start in (0, 2):
+            enclosed &= padded[*(slice(at := start if n == axis else 1, at + data.shape[n]) for n in range(3))]
+    rate = (np.count_nonzero(enclosed & ~filled) + 1) / (np.count_nonzero(enclosed) + 1)
+    edge = next((n for n in (1, 3, 5) if rate ** (n**3) < 2e-3), 9)
+    if edge == 1:
+        return np.asarray(filled | enclosed)
+    return np.asarray(ndimage.minimum_filter(ndimage.maximum_filter(filled, edge), edge))

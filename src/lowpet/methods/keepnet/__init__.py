@@ -21,7 +21,7 @@ lazy from lowpet.learn.parts import Stage, warm_cosine
 lazy from lowpet.methods.keepnet.inputs import Prepared, guide
 lazy from lowpet.methods.keepnet.network import In, Out, keepnet
 lazy from lowpet.methods.keepnet.training import Perturbed, Scan, loss
-lazy from lowpet.methods.keepnet.validity import interval, safe_smoothing, unfamiliar
+lazy from lowpet.methods.keepnet.validity import Smoothed, interval, safe_fwhm_mm, unfamiliar
 lazy from lowpet.runtime.device import Device
 
 log = logging.getLogger(__name__)
@@ -89,12 +89,13 @@ class Keepnet(OneInput, Trained):
     def estimate(self, inputs: Inputs, model: Model, device: Device) -> Estimate:
         pet = inputs.pets[0]
         ready = Prepared.of(pet, inputs.mr)
-        image, half_width, fwhm_mm = safe_smoothing(pet, ready.noise)
-        if cause := unfamiliar(ready, inputs.source_voxel_mm, model.training["noise"]):
-            return Estimate(
-                image, half_width, f"{cause}, so it was smoothed by {fwhm_mm:.1f} mm instead", used_mr=False
-            )
+        cause = unfamiliar(ready, inputs.source_voxel_mm, model.training["noise"])
+        smoothed = Smoothed.of(pet, safe_fwhm_mm(ready.noise), cause or "")
+        if cause:
+            return smoothed
 
+        image, half_width = smoothed.image, smoothed.half_width  # these stay outside the head's box
+        assert half_width is not None
         network, channels = self.loaded(model).to(device.networks), torch.from_numpy(guide(ready.channels, device))
         out, fallback = predict(network, channels, self.reach()), None
         if inputs.mr is not None and out[Out.MISMATCH][ready.core].sigmoid().mean() > _MOST_MISMATCH:

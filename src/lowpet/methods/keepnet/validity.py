@@ -1,9 +1,13 @@
 """Which images the shipped denoiser knows, how far to trust it with those, and what is done with the others."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from lowpet.image.gaussian import blur, smooth
 from lowpet.image.image import Image
+from lowpet.image.noise import generous_half_width
+from lowpet.methods._denoiser import Estimate
 from lowpet.methods.keepnet.inputs import Prepared
 from lowpet.simulate import BLUR_MM
 
@@ -35,9 +39,21 @@ def interval(own: np.ndarray, image: np.ndarray, pet: np.ndarray, voxel_mm: np.n
     return np.asarray(0.8 * own + 2.2 * unexplained + 0.04, np.float32)
 
 
-def safe_smoothing(pet: Image, noise: float) -> tuple[np.ndarray, np.ndarray, float]:
-    """A Gaussian that suits the noise; a generous interval, from all that it took away; and its FWHM in mm."""
-    fwhm_mm = min(_FWHM_AT_30M_MM * (noise / _NOISE_AT_30M) ** 0.5, 20.0)
-    image = smooth(pet.data, fwhm_mm, pet.voxel_mm).clip(min=0)
-    wide = smooth(pet.data, max(2 * fwhm_mm, 8.0), pet.voxel_mm)
-    return image, 1.645 * np.sqrt(smooth((pet.data - wide) ** 2, 8.0, pet.voxel_mm)), fwhm_mm
+def safe_fwhm_mm(noise: float) -> float:
+    """Of a Gaussian that suits the noise."""
+    return float(min(_FWHM_AT_30M_MM * (noise / _NOISE_AT_30M) ** 0.5, 20.0))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Smoothed(Estimate):
+    """A Gaussian in place of the network, with a generous interval."""
+
+    fwhm_mm: float
+    cause: str
+
+    @classmethod
+    def of(cls, pet: Image, fwhm_mm: float, cause: str = "") -> Smoothed:
+        """Negative voxels stay, since clipping them would raise the mean."""
+        image, half_width = smooth(pet.data, fwhm_mm, pet.voxel_mm), generous_half_width(pet, max(2 * fwhm_mm, 8.0))
+        fallback = f"{cause}, so it was smoothed by {fwhm_mm:.1f} mm instead"
+        return cls(image, half_width, fallback, fwhm_mm=fwhm_mm, cause=cause)

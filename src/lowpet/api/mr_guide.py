@@ -1,0 +1,51 @@
+"""Bringing an MR image to the PET image that it is to guide."""
+
+import logging
+
+import numpy as np
+
+from lowpet.image.image import Image
+from lowpet.image.masks import foreground
+from lowpet.image.registration import register
+from lowpet.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_IN_PLACE_MM = 1.5  # above the registration's own error, down to 0.3 M counts
+
+
+def _covered_mm(mr: Image, pet: Image) -> tuple[np.ndarray, float]:
+    """The coordinates of a sample of the PET's uptake that lies in the MR's field, and the share of it that does."""
+    indices = np.argwhere(foreground(pet)[::2, ::2, ::2]) * 2
+    places = Image(mr.data, np.linalg.inv(mr.affine) @ pet.affine).world_mm(indices)
+    covered = ((places > -0.5) & (places < np.array(mr.shape) - 0.5)).all(axis=1)
+    return pet.world_mm(indices[covered]), float(covered.mean()) if len(indices) else 1.0
+
+
+def check_coverage(mr: Image, pet: Image) -> None:
+    """Refuses an MR image that lies elsewhere than the PET's uptake, and warns of one that covers only a part."""
+    _, covered = _covered_mm(mr, pet)
+    if covered < 0.05:
+        raise InputError(
+            "the MR image does not cover the PET's uptake; check that they belong together, or register them"
+        )
+    if covered < 0.8:
+        log.warning("the MR image covers only %.0f %% of the PET's uptake; the rest has no guidance", 100 * covered)
+
+
+def realignment(mr: Image, pet: Image) -> np.ndarray | None:
+    """The rigid 4x4 transform of the world that brings a misplaced MR image to a 3D PET image.
+
+    It is None if that would move the uptake by under 1.5 mm (root mean square), or if no alignment stands out.
+    """
+    try:
+        transform = register(mr, pet).moving_to_fixed
+    except InputError:
+        return None
+    points_mm, _ = _covered_mm(mr.moved(transform), pet)
+    origins_mm = (points_mm - transform[:3, 3]) @ transform[:3, :3]
+    off_mm = np.linalg.norm(points_mm - origins_mm) / max(len(points_mm), 1) ** 0.5
+    if off_mm < _IN_PLACE_MM:
+        return None
+    log.warning("the MR image was %.1f mm out of place, so it was aligned with the PET", off_mm)
+    return transform
