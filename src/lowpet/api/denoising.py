@@ -1,6 +1,5 @@
 """Denoising any image with any model: on the image's own grid, in its units."""
 
-import logging
 import math
 import time
 from collections.abc import Sequence
@@ -9,23 +8,19 @@ from dataclasses import replace
 import numpy as np
 
 from lowpet.api.mr_guide import check_coverage, realignment
-from lowpet.image.gaussian import confined
-from lowpet.image.guard import guarded, without_extremes
+from lowpet.api.safeguards import safeguarded
+from lowpet.image.guard import without_extremes
 from lowpet.image.image import Image
-from lowpet.image.masks import support
-from lowpet.image.noise import generous_half_width
 from lowpet.image.resample import resample_like, rescale
 from lowpet.methods._denoiser import Counts, Estimate, Inputs, Model
 from lowpet.methods.keepnet.validity import Smoothed
 from lowpet.runtime.device import Device
 from lowpet.runtime.errors import InputError
-
-log = logging.getLogger(__name__)
+from lowpet.runtime.warnings import recording, warn, with_warnings
 
 _VOXEL_TOLERANCE = 0.1
 _MOST_WORKING_VOXELS = 1 << 28
 _COUNTS_TOLERANCE = 4.0  # as a factor
-_LEAK_MM = 10.0  # the FWHM over which activity that left a mask is given back
 
 
 def denoise(
@@ -48,7 +43,9 @@ def denoise(
     whatever the input shows clearly above its noise, and a masked image's activity stays in its mask. Filters are
     never guarded, and nor is a network whose `conserve_mm` is 0.
     """
-    return _denoised(pets, mr, model, device, wanted, counts, align, guard, uncertainty=False)[0]
+    with recording() as warnings:
+        (image,) = _denoised(pets, mr, model, device, wanted, counts, align, guard, uncertainty=False)
+    return replace(image, facts=with_warnings(image.facts, warnings))
 
 
 def denoise_with_uncertainty(
@@ -57,7 +54,9 @@ def denoise_with_uncertainty(
     """`denoise`, and the half-width of each voxel's 90 % interval."""
     if not model.method.has_uncertainty:
         raise InputError(f"{model.method.name} gives no uncertainty; keepnet does")
-    image, half_width = _denoised(pets, mr, model, device, None, None, align, guard, uncertainty=True)
+    with recording() as warnings:
+        images = _denoised(pets, mr, model, device, None, None, align, guard, uncertainty=True)
+    image, half_width = (replace(each, facts=with_warnings(each.facts, warnings)) for each in images)
     return [image, half_width.with_facts(Uncertainty="half-width of the 90 % interval")]
 
 
@@ -76,10 +75,10 @@ def _check(pets: Sequence[Image], mr: Image | None, model: Model) -> None:
             f"this {method.name} needs an MR image; give one with --mr, or use a method or model without MR"
         )
     if mr is not None and not model.uses_mr:
-        log.warning("this %s does not use the MR image", method.name)
+        warn(f"this {method.name} does not use the MR image")
     prompts = np.mean(pet.facts.get("Prompts", 0))
     if model.counts and prompts and not 1 / _COUNTS_TOLERANCE < prompts / model.counts < _COUNTS_TOLERANCE:
-        log.warning("the model learned from scans of %.3g counts, and this one has %.3g", model.counts, prompts)
+        warn(f"the model learned from scans of {model.counts:.3g} counts, and this one has {prompts:.3g}")
 
 
 def _working(pet: Image, model: Model) -> Image:
@@ -88,7 +87,7 @@ def _working(pet: Image, model: Model) -> Image:
     if not model.voxel_mm or np.allclose(pet.voxel_mm, model.voxel_mm, rtol=_VOXEL_TOLERANCE):
         return pet
     if model.method.uses_counts == "always":
-        log.warning("the model learned on voxels of %.2f mm, and these have %.2f", model.voxel_mm[0], pet.voxel_mm[0])
+        warn(f"the model learned on voxels of {model.voxel_mm[0]:.2f} mm, and these have {pet.voxel_mm[0]:.2f}")
         return pet
     if (count := (pet.voxel_mm * pet.shape / model.voxel_mm).prod()) > _MOST_WORKING_VOXELS:
         raise InputError(
@@ -115,30 +114,6 @@ def _on_grid_of(pet: Image, estimate: Estimate, working: Image) -> Estimate:
     )
     assert image is not None
     return replace(estimate, image=image, half_width=half_width)
-
-
-def _safeguarded(estimate: Estimate, pet: Image, shown: Image) -> tuple[Estimate, dict[str, float]]:
-    """An estimate made from `shown`, held to `pet`; and the record of what that took."""
-    excess = np.zeros_like(pet.data) if isinstance(estimate, Smoothed) else pet.data - shown.data
-    image = np.nan_to_num(estimate.image, posinf=0, neginf=0) + excess
-    mask = support(pet.data)
-    image = confined(image, mask, _LEAK_MM, pet.voxel_mm)
-    held = guarded(image, pet)
-    weight, voxel_ml = np.maximum(held.weight, excess > 0), float(pet.voxel_mm.prod()) / 1e3
-    half_width, fallback = estimate.half_width, estimate.fallback
-    if half_width is not None:
-        widened = weight * generous_half_width(pet) if weight.any() else 0
-        half_width = np.maximum(np.nan_to_num(half_width), widened) * mask
-    if isinstance(estimate, Smoothed) and weight.any():
-        fallback = f"{fallback}, and by less where that would have changed a clear feature"
-    changed = float(np.abs(held.image - image).sum(dtype=float) / (np.abs(pet.data).sum(dtype=float) or 1))
-    record = {
-        "restored_ml": round(float(held.weight.sum(dtype=float)) * voxel_ml, 2),
-        "restored_percent": round(100 * changed, 3),
-        "bypassed_ml": round(int(np.count_nonzero(excess)) * voxel_ml, 2),
-    }
-    image = confined(held.image, mask, _LEAK_MM, pet.voxel_mm)
-    return replace(estimate, image=image, half_width=half_width, fallback=fallback), record
 
 
 def _denoised(
@@ -173,15 +148,15 @@ def _denoised(
             pet.voxel_mm,
             counts,
         )
-        estimate = _on_grid_of(upright[0], method.estimate(inputs, model, device), working[0])
+        estimate = _on_grid_of(shown[0], method.estimate(inputs, model, device), working[0])
         if guard:
-            estimate, acted = _safeguarded(estimate, upright[0], shown[0])
+            estimate, acted = safeguarded(estimate, upright[0], shown[0])
             guards.append(acted)
         for out, data in zip(outs, (estimate.image, estimate.half_width), strict=False):
             assert data is not None
             out[..., index] = upright[0].with_data(data).reoriented(pet.affine).data
         if estimate.fallback:
-            log.warning("%s%s", f"frame {index + 1}: " * (pet.data.ndim == 4), estimate.fallback)
+            warn(f"frame {index + 1}: " * (pet.data.ndim == 4) + estimate.fallback)
         fallbacks.append(estimate.fallback)
         used_mr |= estimate.used_mr
     record = method.spec() | {

@@ -1,15 +1,12 @@
 """Bringing an MR image to the PET image that it is to guide."""
 
-import logging
-
 import numpy as np
 
 from lowpet.image.image import Image
 from lowpet.image.masks import foreground
 from lowpet.image.registration import register
 from lowpet.runtime.errors import InputError
-
-log = logging.getLogger(__name__)
+from lowpet.runtime.warnings import warn
 
 _IN_PLACE_MM = 1.5  # above the registration's own error, down to 0.3 M counts
 
@@ -30,7 +27,7 @@ def check_coverage(mr: Image, pet: Image) -> None:
             "the MR image does not cover the PET's uptake; check that they belong together, or register them"
         )
     if covered < 0.8:
-        log.warning("the MR image covers only %.0f %% of the PET's uptake; the rest has no guidance", 100 * covered)
+        warn(f"the MR image covers only {100 * covered:.0f} % of the PET's uptake; the rest has no guidance")
 
 
 def realignment(mr: Image, pet: Image) -> np.ndarray | None:
@@ -47,5 +44,5 @@ def realignment(mr: Image, pet: Image) -> np.ndarray | None:
     off_mm = np.linalg.norm(points_mm - origins_mm) / max(len(points_mm), 1) ** 0.5
     if off_mm < _IN_PLACE_MM:
         return None
-    log.warning("the MR image was %.1f mm out of place, so it was aligned with the PET", off_mm)
+    warn(f"the MR image was {off_mm:.1f} mm out of place, so it was aligned with the PET")
     return transform

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from lowpet.image.gaussian import blur, smooth
 from lowpet.image.image import Image
-from lowpet.image.masks import bounding_box, bulk_level
+from lowpet.image.masks import Uptake, bounding_box
 from lowpet.image.noise import Noise
 
 _WIDTHS_MM = 2.5, 5.0, 10.0, 20.0, 40.0
@@ -58,13 +58,13 @@ def guarded(image: np.ndarray, pet: Image) -> Guarded:
     the range from G_s x to G_s G_8mm x by over 4.5 standard deviations of its noise and 4 % of itself, x becomes
     x + G_(s/2) (y - x). The range lets x be sharper than y. The noise is found from y alone.
     """
-    out, weight = np.nan_to_num(image.astype(np.float32), posinf=0, neginf=0), np.zeros(pet.shape, np.float32)
-    soft = blur(without_extremes(pet).data, 10.0, pet.voxel_mm)
-    if not (level := np.float32(bulk_level(soft[::2, ::2, ::2]))):
+    out, weight = image.astype(np.float32), np.zeros(pet.shape, np.float32)
+    uptake = Uptake.of(pet)
+    if not (level := np.float32(uptake.level)):
         return Guarded(out, weight)
     box, voxel_mm = bounding_box(pet.data != 0), pet.voxel_mm
     source, result, acted = pet.data[box] / level, out[box] / level, weight[box]
-    noise = Noise.of(pet.with_data(source), soft[box] > level / 2)
+    noise = Noise.of(pet.with_data(source), uptake.above(0.5)[box])
     for _ in range(_ROUNDS):
         changed, differences = False, None
         for width in _WIDTHS_MM:

@@ -1,5 +1,7 @@
 """Regions found from images."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import ndimage
 
@@ -19,21 +21,32 @@ def bulk_level(values: np.ndarray) -> float:
     return float(levels[np.searchsorted(running, running[-1] / 2)])
 
 
-def _above(pet: Image, share: float) -> np.ndarray:
-    """Where the smoothed image exceeds a share of its bulk level."""
-    smoothed = blur(pet.data, 10.0, pet.voxel_mm)
-    return smoothed > share * bulk_level(smoothed[::2, ::2, ::2])
+@dataclass(frozen=True, eq=False)
+class Uptake:
+    """A 3D PET image under a Gaussian of 10 mm, and its bulk level: about the value of the tissue that holds most."""
+
+    smoothed: np.ndarray
+    level: float  # 0 for an empty image
+
+    @classmethod
+    def of(cls, pet: Image) -> Uptake:
+        smoothed = blur(pet.data, 10.0, pet.voxel_mm)
+        return cls(smoothed, bulk_level(smoothed[::2, ::2, ::2]))
+
+    def above(self, share: float = 0.2) -> np.ndarray:
+        """Where it exceeds a share of the level. The default finds, roughly, all voxels with uptake."""
+        return self.smoothed > share * self.level
 
 
 def foreground(pet: Image) -> np.ndarray:
     """Roughly, the voxels with uptake. For an empty image, all of them."""
-    mask = _above(pet, 0.2)
+    mask = Uptake.of(pet).above()
     return mask if mask.any() else ~mask
 
 
 def brain_from_pet(pet: Image) -> np.ndarray:
     """The largest connected region of high uptake, with its holes filled: in an FDG head scan, the brain."""
-    labels, count = ndimage.label(_above(pet, 0.45))
+    labels, count = ndimage.label(Uptake.of(pet).above(0.45))
     if count == 0:
         return np.zeros(pet.shape, bool)
     return np.asarray(ndimage.binary_fill_holes(labels == 1 + np.bincount(labels.ravel())[1:].argmax()))

@@ -6,7 +6,7 @@ import numpy as np
 
 from lowpet.image.gaussian import blur, smooth
 from lowpet.image.image import Image
-from lowpet.image.masks import bounding_box, bulk_level
+from lowpet.image.masks import Uptake, bounding_box
 from lowpet.image.nlm import guided_means
 from lowpet.methods.keepnet.network import In
 from lowpet.runtime.device import CPU, Device
@@ -26,13 +26,12 @@ class Prepared:
     @classmethod
     def of(cls, pet: Image, mr: Image | None, needed: np.ndarray | None = None) -> Prepared:
         """The box holds the uptake, and the mask `needed`."""
-        smoothed = blur(pet.data, 10.0, pet.voxel_mm)
-        level = bulk_level(smoothed[::2, ::2, ::2]) or 1.0
-        head = smoothed > 0.2 * level
+        uptake = Uptake.of(pet)
+        level, head = uptake.level or 1.0, uptake.above()
         litres = np.count_nonzero(head) * float(pet.voxel_mm.prod()) / 1e6
         head |= not litres
         box = bounding_box(head if needed is None else head | needed, _MARGIN)
-        core = smoothed[box] > 0.6 * level if litres else head
+        core = uptake.above(0.6)[box] if litres else head
         channels = np.zeros((len(In), *core.shape), np.float32)
         channels[: In.MR] = _pet_channels(pet.data[box] / np.float32(level), pet.voxel_mm)
         if mr is not None:
