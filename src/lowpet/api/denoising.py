@@ -9,7 +9,7 @@ import numpy as np
 
 from lowpet.api.mr_guide import check_coverage, realignment
 from lowpet.api.safeguards import safeguarded
-from lowpet.image.guard import without_extremes
+from lowpet.image.extremes import Split
 from lowpet.image.image import Image
 from lowpet.image.resample import resample_like, rescale
 from lowpet.methods._denoiser import Counts, Estimate, Inputs, Model
@@ -98,7 +98,7 @@ def _working(pet: Image, model: Model) -> Image:
 
 def _guide(mr: Image, pet: Image, model: Model, align: bool) -> tuple[Image, dict[str, list[list[float]]]]:
     """The MR on the working grid, and the sidecar's facts about how it got there."""
-    pet = _working(without_extremes(pet.mean_frame()), model)
+    pet = _working(Split.of(pet.mean_frame()).ordinary, model)
     check_coverage(mr, pet)
     if not align or (transform := realignment(mr, pet)) is None:
         return resample_like(mr, pet), {}
@@ -139,7 +139,8 @@ def _denoised(
     fallbacks, guards, used_mr = [], [], False
     for index, frames in enumerate(zip(*(volume.frames() for volume in pets), strict=True)):
         upright = [frame.reoriented() for frame in frames]
-        shown = [without_extremes(frame) for frame in upright] if guard else upright
+        splits = [Split.of(frame) for frame in upright if guard]
+        shown = [split.ordinary for split in splits] or upright
         working = [_working(frame, model) for frame in shown]
         inputs = Inputs(
             tuple(working * (len(method.reconstructions) // len(working))),
@@ -150,7 +151,7 @@ def _denoised(
         )
         estimate = _on_grid_of(shown[0], method.estimate(inputs, model, device), working[0])
         if guard:
-            estimate, acted = safeguarded(estimate, upright[0], shown[0])
+            estimate, acted = safeguarded(estimate, upright[0], splits[0])
             guards.append(acted)
         for out, data in zip(outs, (estimate.image, estimate.half_width), strict=False):
             assert data is not None

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from lowpet.image.extremes import Split
 from lowpet.image.gaussian import confined
 from lowpet.image.guard import guarded
 from lowpet.image.image import Image
@@ -15,28 +16,28 @@ from lowpet.methods.keepnet.validity import Smoothed
 _LEAK_MM = 10.0  # the FWHM over which activity that left a mask is given back
 
 
-def safeguarded(estimate: Estimate, pet: Image, shown: Image) -> tuple[Estimate, dict[str, float]]:
+def safeguarded(estimate: Estimate, pet: Image, split: Split) -> tuple[Estimate, dict[str, float]]:
     """An estimate with all that `pet` clearly shows, and with no activity outside its mask; and what that took.
 
-    `shown` is `without_extremes(pet)`, from which the estimate was made. The estimate is held to that, so the guard
-    meets no high contrast, and what was cut off is then added as it was. Where either happens, the interval is at
-    least as wide as the input's own roughness.
+    The estimate was made from `split.ordinary`, and is held to that, so the guard meets no high contrast. The excess
+    is added afterwards. Where either happens, the interval is at least as wide as the input's own roughness.
     """
-    mask, excess = support(pet.data), pet.data - shown.data
+    mask, excess = support(pet.data), split.excess
     image = confined(np.nan_to_num(estimate.image, posinf=0, neginf=0), mask, _LEAK_MM, pet.voxel_mm)
-    held = guarded(image, shown)
-    weight, voxel_ml = np.maximum(held.weight, excess > 0), float(pet.voxel_mm.prod()) / 1e3
+    held = guarded(image, split.ordinary)
+    bypassed = pet.data > split.ordinary.data
+    weight, voxel_ml = np.maximum(held.weight, excess > np.abs(held.image)), float(pet.voxel_mm.prod()) / 1e3
     half_width, fallback = estimate.half_width, estimate.fallback
     if half_width is not None:
         widened = weight * generous_half_width(pet) if weight.any() else 0
         half_width = np.maximum(np.nan_to_num(half_width), widened) * mask
-    if isinstance(estimate, Smoothed) and weight.any():
-        fallback = f"{fallback}, and by less in {np.count_nonzero(weight) * voxel_ml:.1f} mL round clear features"
+    if isinstance(estimate, Smoothed) and (spared := np.count_nonzero(bypassed | (held.weight > 0))):
+        fallback = f"{fallback}, and by less in {spared * voxel_ml:.1f} mL round clear features"
     changed = float(np.abs(held.image - image).sum(dtype=float) / (np.abs(pet.data).sum(dtype=float) or 1))
     record = {
         "restored_ml": round(float(held.weight.sum(dtype=float)) * voxel_ml, 2),
         "restored_percent": round(100 * changed, 3),
-        "bypassed_ml": round(int(np.count_nonzero(excess)) * voxel_ml, 2),
+        "bypassed_ml": round(int(np.count_nonzero(bypassed)) * voxel_ml, 2),
     }
-    image = confined(held.image, mask, _LEAK_MM, pet.voxel_mm) + excess
+    image = confined(held.image + excess, mask, _LEAK_MM, pet.voxel_mm)
     return replace(estimate, image=image, half_width=half_width, fallback=fallback), record

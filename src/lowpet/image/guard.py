@@ -12,37 +12,13 @@ from scipy import ndimage
 from lowpet.image.gaussian import blur, smooth
 from lowpet.image.image import Image
 from lowpet.image.masks import Uptake, bounding_box
-from lowpet.image.noise import Noise
+from lowpet.image.noise import CLEAR, Noise
 
 _WIDTHS_MM = 2.5, 5.0, 10.0, 20.0, 40.0
-_CLEAR, _SKIRT = 4.5, 1.5  # standard deviations: of a difference that is undone, and of its outer edge
+_SKIRT = 1.5  # standard deviations, at the outer edge of a clear difference
 _TOLERANCE = 0.04  # a difference under this share of the uptake is left, however clear
 _SHARPENING_MM = 8.0  # the most blur that an output may have undone
 _ROUNDS = 2
-
-_ORDINARY_LITRES, _HOT, _CEILING = 0.4, 4.0, 6.0  # the last two are multiples of the ordinary uptake
-
-
-def without_extremes(pet: Image) -> Image:
-    """A 3D image with its very hot regions cut off at six times the ordinary uptake; the same object if it has none.
-
-    The ordinary uptake is that which 0.4 litres exceed, so no lesion of up to 60 mm moves it, however hot. An object
-    that is smaller than that and lies in an empty field has none, and stays as it is.
-    """
-    soft = blur(pet.data, 6.0, pet.voxel_mm)
-    sample = soft[::2, ::2, ::2].ravel()
-    rank = sample.size - int(_ORDINARY_LITRES * 1e6 / (8 * pet.voxel_mm.prod())) - 1
-    if rank < sample.size // 2:
-        return pet
-    ranked = np.partition(sample, [2 * rank - sample.size + 1, rank])
-    level, around = ranked[rank], ranked[2 * rank - sample.size + 1]  # at 0.4 and at 0.8 litres
-    if not around > level / 4 > 0 or soft.max() < _HOT * level:
-        return pet
-    noise = Noise.of(pet.with_data(pet.data / level), soft > level / 2)
-    if not (clear := soft / level > np.maximum(_HOT, 1 + _CLEAR * noise.spike_deviation(6.0))).any():
-        return pet
-    hot = blur(ndimage.binary_propagation(clear, mask=soft > _HOT * level), 6.0, pet.voxel_mm) > 0.01
-    return pet.with_data(np.where(hot, np.minimum(pet.data, _CEILING * level), pet.data))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +49,9 @@ def guarded(image: np.ndarray, pet: Image) -> Guarded:
             plain, blurred = blur(differences, width, voxel_mm)
             beyond = np.maximum(np.minimum(plain, blurred), -np.maximum(plain, blurred))
             deviation = noise.deviation(width)
-            if (clear := beyond > _CLEAR * deviation).any():
+            if (clear := beyond > CLEAR * deviation).any():
                 clear &= beyond > _TOLERANCE * np.abs(blur(source, width, voxel_mm)) + 1e-3
-                clear &= (plain < 0) | (beyond > _CLEAR * noise.spike_deviation(width))
+                clear &= (plain < 0) | (beyond > CLEAR * noise.spike_deviation(width))
             if clear.any():
                 share = _around(clear, np.abs(plain) > _SKIRT * deviation, width, voxel_mm)
                 result += share * smooth(differences[0], width / 2, voxel_mm)

@@ -7,6 +7,8 @@ import numpy as np
 from lowpet.image.gaussian import blur, gaussian_taps, smooth
 from lowpet.image.image import Image
 
+CLEAR = 4.5  # standard deviations by which a feature stands clear of the noise
+
 _DETAIL_MM, _WINDOW_MM = 3.0, 9.0
 _BAND_MM = 5.0, 8.0  # finer detail is lost to a console's filter, and coarser detail is mostly anatomy
 _MOST_VARIANCE = 10.0  # over the typical one, at the typical uptake
