@@ -20,24 +20,22 @@ def safeguarded(estimate: Estimate, pet: Image, split: Split) -> tuple[Estimate,
     """An estimate with all that `pet` clearly shows, and with no activity outside its mask; and what that took.
 
     The estimate was made from `split.ordinary`, and is held to that, so the guard meets no high contrast. The excess
-    is added afterwards. Where either happens, the interval is at least as wide as the input's own roughness.
+    is added afterwards. A voxel's interval grows by as much as the two moved it, up to the input's own roughness there.
     """
-    mask, excess = support(pet.data), split.excess
+    mask, voxel_ml = support(pet.data), float(pet.voxel_mm.prod()) / 1e3
     image = confined(np.nan_to_num(estimate.image, posinf=0, neginf=0), mask, _LEAK_MM, pet.voxel_mm)
-    held = guarded(image, split.ordinary)
-    bypassed = pet.data > split.ordinary.data
-    weight, voxel_ml = np.maximum(held.weight, excess > np.abs(held.image)), float(pet.voxel_mm.prod()) / 1e3
+    held, bypassed = guarded(image, split.ordinary), pet.data > split.ordinary.data
+    restored, spared = np.abs(held.image - image), np.count_nonzero(bypassed | (held.weight > 0))
     half_width, fallback = estimate.half_width, estimate.fallback
     if half_width is not None:
-        widened = weight * generous_half_width(pet) if weight.any() else 0
-        half_width = np.maximum(np.nan_to_num(half_width), widened) * mask
-    if isinstance(estimate, Smoothed) and (spared := np.count_nonzero(bypassed | (held.weight > 0))):
+        wider = np.minimum(restored + split.excess, generous_half_width(pet)) if spared else 0
+        half_width = (np.nan_to_num(half_width) + wider) * mask
+    if isinstance(estimate, Smoothed) and spared:
         fallback = f"{fallback}, and by less in {spared * voxel_ml:.1f} mL round clear features"
-    changed = float(np.abs(held.image - image).sum(dtype=float) / (np.abs(pet.data).sum(dtype=float) or 1))
     record = {
         "restored_ml": round(float(held.weight.sum(dtype=float)) * voxel_ml, 2),
-        "restored_percent": round(100 * changed, 3),
+        "restored_percent": round(100 * float(restored.sum(dtype=float) / (np.abs(pet.data).sum(dtype=float) or 1)), 3),
         "bypassed_ml": round(int(np.count_nonzero(bypassed)) * voxel_ml, 2),
     }
-    image = confined(held.image + excess, mask, _LEAK_MM, pet.voxel_mm)
+    image = confined(held.image + split.excess, mask, _LEAK_MM, pet.voxel_mm)
     return replace(estimate, image=image, half_width=half_width, fallback=fallback), record

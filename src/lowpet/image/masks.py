@@ -76,16 +76,23 @@ def standardised(guide: np.ndarray, mask: np.ndarray) -> np.ndarray:
 def support(data: np.ndarray) -> np.ndarray:
     """The voxels of a 3D image that were not masked out: all but its regions of exact zeros.
 
-    Noise leaves zeros too. Their rate is that among the voxels whose six neighbours are not zero, and a region counts
-    only if it holds a cube that is too large to be empty by such chance.
+    Noise leaves zeros too. Their rate is that among the voxels whose 26 neighbours are not zero. If they are rare, any
+    region of 27 voxels or more was masked out; if not, only one that holds a cube too large to be empty by chance.
     """
-    filled = data != 0
-    padded, enclosed = np.pad(filled, 1), np.ones(data.shape, bool)
-    for axis in range(3):
-        for start in (0, 2):
-            enclosed &= padded[*(slice(at := start if n == axis else 1, at + data.shape[n]) for n in range(3))]
-    rate = (np.count_nonzero(enclosed & ~filled) + 1) / (np.count_nonzero(enclosed) + 1)
-    edge = next((n for n in (1, 3, 5) if rate ** (n**3) < 2e-3), 9)
-    if edge == 1:
-        return np.asarray(filled | enclosed)
-    return np.asarray(ndimage.minimum_filter(ndimage.maximum_filter(filled, edge), edge))
+    filled = np.asarray(data != 0)
+    if filled.all() or not filled.any():
+        return filled
+    inner = filled[bounding_box(filled)]
+    near = np.pad(inner, 1).astype(np.uint8)
+    for _ in range(3):
+        near = np.moveaxis(near[:-2] + near[1:-1] + near[2:], 0, -1)
+    enclosed = near - inner == 26
+    rate = (np.count_nonzero(enclosed & ~inner) + 1) / (np.count_nonzero(enclosed) + 1)
+    if rate < 2e-3:
+        regions, _ = ndimage.label(np.pad(~inner, 1, constant_values=True), np.ones((3, 3, 3)))
+        inner |= (np.bincount(regions.ravel()) < 27)[regions[1:-1, 1:-1, 1:-1]]
+    else:
+        edge = next((n for n in (3, 5) if rate ** (n**3) * inner.size < 1e-3), 9)
+        closed = ndimage.minimum_filter(ndimage.maximum_filter(np.pad(inner, edge), edge), edge)
+        inner |= closed[edge:-edge, edge:-edge, edge:-edge]
+    return filled

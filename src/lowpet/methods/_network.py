@@ -27,11 +27,11 @@ class Network(Trained):
     dimensions: ClassVar[Literal[2, 3]] = 3
 
     schedule: Literal["cosine", "published"] = "cosine"
-    """Of the learning rate in each stage: a warm-up and a fall to zero, or what the network's authors used."""
+    """In each stage the learning rate warms up and falls to zero, or follows what the network's authors used."""
     patch: int | None = Field(32, ge=12)
-    """Edge of the training patches, in voxels; null trains on whole slices, or on one whole volume at a time."""
+    """Each training patch has this many voxels along its edge; null trains on whole slices, or on whole volumes."""
     batch: int = Field(4, ge=1)
-    """Patches or slices in each step."""
+    """Each training step takes this many patches or slices."""
 
     @abstractmethod
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:

@@ -1,6 +1,5 @@
 """The shipped denoiser: one model for any dose, with or without MR, that keeps lesions."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -24,14 +23,18 @@ lazy from lowpet.methods.keepnet.training import Perturbed, Scan, loss
 lazy from lowpet.methods.keepnet.validity import Smoothed, interval, safe_fwhm_mm, unfamiliar
 lazy from lowpet.runtime.device import Device
 
-log = logging.getLogger(__name__)
-
 _RATES = {"fine-tuned": 1e-4, "new": 7e-4}
 _HALO = 16
 _MOST_MISMATCH = 0.6  # 4 to 5 mm
 
 
 class Keepnet(OneInput, Trained):
+    """Denoises a head at any dose, with or without MR, and no training.
+
+    A 3D U-net estimates the uptake without noise or the scanner's blur, and a 90 % interval for each voxel. An image
+    unlike those that it learned from is smoothed instead. The model card, resources/README.md, gives its limits.
+    """
+
     name = "keepnet"
     reference = "lowpet's model card"
     mr = "either"
@@ -39,14 +42,17 @@ class Keepnet(OneInput, Trained):
     has_uncertainty = True
 
     weights: Literal["shipped", "fine-tuned", "new"] = "shipped"
-    """The last two learn from the study's training subjects: from the shipped weights on, or from nothing."""
+    """The shipped weights need no training. The study's training subjects can fine-tune them, or train new ones."""
     patch: int = Field(32, ge=12)
-    """Edge of the training patches, in voxels."""
+    """Each training patch is a cube with this many voxels along its edge."""
     batch: int = Field(3, ge=1)
+    """Each training step takes this many patches."""
     learning_rate: float | None = Field(None, gt=0)
-    """At the peak of the schedule: by default 1e-4 for fine-tuning, and 7e-4 for new weights."""
+    """The learning rate peaks at this value: by default 1e-4 for fine-tuning, and 7e-4 for new weights."""
     bfloat16: bool = True
+    """Training uses bfloat16 where the processor has it, which is twice as fast."""
     conserve_mm: float = Field(40.0, ge=0, le=200)
+    """The output keeps the input's activity over regions of this FWHM. With 0 it is neither rescaled nor guarded."""
 
     @property
     def learns(self) -> bool:
@@ -99,7 +105,7 @@ class Keepnet(OneInput, Trained):
         network, channels = self.loaded(model).to(device.networks), torch.from_numpy(guide(ready.channels, device))
         out, fallback = predict(network, channels, self.reach()), None
         if inputs.mr is not None and out[Out.MISMATCH][ready.core].sigmoid().mean() > _MOST_MISMATCH:
-            fallback = "the MR does not match the PET, so it was not used; register it, or check whose it is"
+            fallback = "the MR does not match the PET, so it was not used; check whose it is, and its orientation"
             channels[In.MR :] = 0
             out = predict(network, channels, self.reach())
         # The network also sees the mirror image, and the two results are averaged.

@@ -37,7 +37,9 @@ class Prepared:
         if mr is not None:
             channels[In.MR], channels[In.HAS_MR] = _mr_channel(mr.data[box], core), 1
             channels[In.MR_CONTRAST] = mr_contrast(channels[In.MR], pet.voxel_mm)
-        return cls(box, channels, core, level, float(np.exp(np.median(channels[In.NOISE][core]))), litres)
+        # For the same counts, an image that may go below zero is less rough than one in which EM has made spikes.
+        noise = np.exp(np.median(channels[In.NOISE][core])) * (1 + np.mean(channels[In.PET][core] < 0))
+        return cls(box, channels, core, level, float(noise), litres)
 
 
 def mr_contrast(mr: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from lowpet.simulate import BLUR_MM
 _LITRES = 0.1, 8.0
 _LARGEST_VOXEL_MM = 6.0
 _NOISE_MARGIN = 1.25  # beyond the range of the training images, as a factor
+_NOISIEST = 3.5  # at about 0.5 M counts; past this a network draws the MR's brain, so it gets no margin
 _NOISE_AT_30M, _FWHM_AT_30M_MM = 0.45, 4.0  # the best Gaussian width grows with about the root of the noise
 
 
@@ -23,7 +24,7 @@ def unfamiliar(ready: Prepared, source_voxel_mm: np.ndarray | None, noise: list[
         return f"the uptake fills {ready.litres:.2g} litres, which is not a head's"
     if source_voxel_mm is not None and source_voxel_mm.max() > _LARGEST_VOXEL_MM:
         return f"the image's voxels of {source_voxel_mm.max():.3g} mm are larger than any that the network knows"
-    if ready.noise > noise[1] * _NOISE_MARGIN:
+    if ready.noise > max(noise[1], min(noise[1] * _NOISE_MARGIN, _NOISIEST)):
         return "the image is noisier than any that the network knows"
     if ready.noise < noise[0] / _NOISE_MARGIN:
         return "the image is smoother than any that the network knows"
