@@ -8,6 +8,8 @@ from scipy import ndimage
 from lowpet.image.gaussian import blur
 from lowpet.image.image import Image
 
+_WIDE_GAP = 9  # voxels
+
 
 def bulk_level(values: np.ndarray) -> float:
     """The level below which half of the positive values' sum lies; 0 if there are none.
@@ -76,23 +78,18 @@ def standardised(guide: np.ndarray, mask: np.ndarray) -> np.ndarray:
 def support(data: np.ndarray) -> np.ndarray:
     """The voxels of a 3D image that were not masked out: all but its regions of exact zeros.
 
-    Noise leaves zeros too. Their rate is that among the voxels whose 26 neighbours are not zero. If they are rare, any
-    region of 27 voxels or more was masked out; if not, only one that holds a cube too large to be empty by chance.
+    Noise leaves zeros too, but as speckle: voxels that are unlike five or six of their neighbours. Where those are
+    over a twentieth of the voxels with a value, only a wide gap was masked out. Elsewhere, any gap of 27 voxels was.
     """
     filled = np.asarray(data != 0)
     if filled.all() or not filled.any():
         return filled
-    inner = filled[bounding_box(filled)]
-    near = np.pad(inner, 1).astype(np.uint8)
-    for _ in range(3):
-        near = np.moveaxis(near[:-2] + near[1:-1] + near[2:], 0, -1)
-    enclosed = near - inner == 26
-    rate = (np.count_nonzero(enclosed & ~inner) + 1) / (np.count_nonzero(enclosed) + 1)
-    if rate < 2e-3:
-        regions, _ = ndimage.label(np.pad(~inner, 1, constant_values=True), np.ones((3, 3, 3)))
-        inner |= (np.bincount(regions.ravel()) < 27)[regions[1:-1, 1:-1, 1:-1]]
-    else:
-        edge = next((n for n in (3, 5) if rate ** (n**3) * inner.size < 1e-3), 9)
-        closed = ndimage.minimum_filter(ndimage.maximum_filter(np.pad(inner, edge), edge), edge)
-        inner |= closed[edge:-edge, edge:-edge, edge:-edge]
+    box, inside = bounding_box(filled), (slice(_WIDE_GAP, -_WIDE_GAP),) * 3
+    padded = np.pad(filled[box], _WIDE_GAP)
+    gaps, _ = ndimage.label(~padded, np.ones((3, 3, 3)))
+    filled[box] |= (np.bincount(gaps.ravel()) < 27)[gaps[inside]]
+    unlike = sum((padded != np.roll(padded, step, axis)).view(np.uint8) for axis in range(3) for step in (-1, 1))
+    if (speckled := blur(np.float32(unlike >= 5) - padded / np.float32(20), _WIDE_GAP, 1.0) > 0).any():
+        closed = ndimage.minimum_filter(ndimage.maximum_filter(padded, _WIDE_GAP), _WIDE_GAP)
+        filled[box] |= (closed & speckled)[inside]
     return filled
