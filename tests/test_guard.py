@@ -216,6 +216,17 @@ def test_zeros_that_noise_leaves_are_no_mask(mean):
     assert not found[~ndimage.binary_dilation(BRAIN)].any()
 
 
+def test_nor_are_those_of_a_clipped_image():
+    clipped = smooth(scan(noise=1.5, kind="signed").data, 3.0, VOXEL_MM).clip(min=0)
+    assert np.mean(clipped[BRAIN] == 0) > 0.05 and support(clipped)[BRAIN].mean() > 0.995
+
+
+def test_a_ragged_mask_is_a_mask():
+    mask = BRAIN & (np.abs(smooth(np.random.default_rng(1).normal(size=BRAIN.shape), 6.0, VOXEL_MM)) < 0.03)
+    found = support(scan().data * mask)
+    assert found[mask].all() and found[~mask].sum() < 0.002 * mask.sum()
+
+
 @settings(max_examples=30)
 @given(
     shape=st.tuples(*[st.sampled_from([1, 2, 7, 24])] * 3),

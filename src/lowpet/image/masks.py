@@ -78,18 +78,28 @@ def standardised(guide: np.ndarray, mask: np.ndarray) -> np.ndarray:
 def support(data: np.ndarray) -> np.ndarray:
     """The voxels of a 3D image that were not masked out: all but its regions of exact zeros.
 
-    Noise leaves zeros too, but as speckle: voxels that are unlike five or six of their neighbours. Where those are
-    over a twentieth of the voxels with a value, only a wide gap was masked out. Elsewhere, any gap of 27 voxels was.
+    Noise leaves zeros too, as speckle. There only a wide gap counts as masked out; elsewhere any gap of 27 voxels does.
     """
     filled = np.asarray(data != 0)
     if filled.all() or not filled.any():
         return filled
     box, inside = bounding_box(filled), (slice(_WIDE_GAP, -_WIDE_GAP),) * 3
-    padded = np.pad(filled[box], _WIDE_GAP)
-    gaps, _ = ndimage.label(~padded, np.ones((3, 3, 3)))
+    sizes = np.pad(np.abs(data[box], dtype=np.float32), _WIDE_GAP)
+    gaps, _ = ndimage.label(sizes == 0, np.ones((3, 3, 3)))
     filled[box] |= (np.bincount(gaps.ravel()) < 27)[gaps[inside]]
-    unlike = sum((padded != np.roll(padded, step, axis)).view(np.uint8) for axis in range(3) for step in (-1, 1))
-    if (speckled := blur(np.float32(unlike >= 5) - padded / np.float32(20), _WIDE_GAP, 1.0) > 0).any():
-        closed = ndimage.minimum_filter(ndimage.maximum_filter(padded, _WIDE_GAP), _WIDE_GAP)
+    if (speckled := _speckled(sizes)).any():
+        closed = ndimage.minimum_filter(ndimage.maximum_filter(sizes > 0, _WIDE_GAP), _WIDE_GAP)
         filled[box] |= (closed & speckled)[inside]
     return filled
+
+
+def _speckled(sizes: np.ndarray) -> np.ndarray:
+    """Where zeros among these absolute values are noise: many voxels are unlike their neighbours, and many are faint.
+
+    A mask of grey matter is as ragged, but the values in it do not reach down to zero.
+    """
+    filled = sizes > 0
+    unlike = sum((filled != np.roll(filled, step, axis)).view(np.uint8) for axis in range(3) for step in (-1, 1))
+    share, lone, total = (blur(each, _WIDE_GAP, 1.0) for each in (filled, np.asarray(unlike >= 5), sizes))
+    faint = filled & ((sizes * share < 0.2 * total) | (sizes == sizes[filled].min()))
+    return np.asarray((lone > 0.01 * share) & (blur(faint, _WIDE_GAP, 1.0) > 0.03 * share))
