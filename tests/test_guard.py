@@ -61,7 +61,7 @@ def untrained_micronet():
 
 
 def level(pet):
-    return np.median(smooth(pet, 10.0, VOXEL_MM)[BRAIN])
+    return np.median(smooth(pet, 10.0, VOXEL_MM)[BRAIN & (pet != 0)])
 
 
 NETWORKS = {
@@ -139,6 +139,15 @@ def test_keepnet_keeps_a_lesion_and_its_interval_holds_it(contrast, size_mm, noi
     assert np.median(half_width.data[BRAIN & (size_mm / 2 + 15 < FROM_LESION_MM)]) < unit
     if contrast > 30 and size_mm > 10:
         assert out.facts["Denoising"]["guard"][0]["bypassed_ml"] > np.pi / 6 * size_mm**3 / 1e3
+
+
+@pytest.mark.parametrize("litres", [0.2, 0.6])
+def test_a_hot_lesion_survives_in_a_small_object(litres):
+    """Under half a litre nothing is cut off, so the guard acts alone, and it lets a network undo 8 mm of blur."""
+    ball = np.linalg.norm(COORDINATES, axis=0) < 62 * litres ** (1 / 3)
+    pet = scan(300, 12)
+    pet = pet.with_data(pet.data * ball)
+    assert_kept(pet, denoise([pet], None, NETWORKS["shell"](), CPU), 12, noise=0.3, undone_mm=8.0 * (litres < 0.5))
 
 
 @pytest.mark.parametrize(("noise", "kind"), [(0.2, "counts"), (1.5, "counts"), (1.0, "signed"), (0.5, "filtered")])

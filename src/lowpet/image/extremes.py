@@ -48,11 +48,11 @@ class Split:
 def _ordinary_level(soft: np.ndarray, voxel_mm: np.ndarray) -> np.float32:
     """The uptake that 0.4 litres exceed, so no lesion of up to 60 mm moves it, however hot.
 
-    It is 0 for an object that is not much larger than that, which has no ordinary part.
+    It is 0 if the uptake falls steeply there, as it does just outside a smaller object, which has no ordinary part.
     """
     sample = soft[::2, ::2, ::2].ravel()
-    count = int(_ORDINARY_LITRES * 1e6 / (8 * voxel_mm.prod())) + 1
-    if 2 * count > sample.size:
+    counts = (np.array([1.25, 1]) * _ORDINARY_LITRES * 1e6 / (8 * voxel_mm.prod())).astype(int) + 1
+    if counts[0] > sample.size:
         return np.float32(0)
-    around, level = np.partition(sample, [-2 * count, -count])[[-2 * count, -count]]
+    around, level = np.partition(sample, -counts)[-counts]
     return np.float32(level if around > level / 4 > 0 else 0)
