@@ -12,6 +12,7 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
+from toys import TEST
 
 from lowpet import Image
 from lowpet.api.denoising import denoise, denoise_with_uncertainty
@@ -263,7 +264,13 @@ def test_an_mr_that_is_a_few_mm_off_is_aligned(contrast, shift_mm, degrees):
     assert after < 0.8 * before
 
 
-def test_a_well_placed_mr_is_left_exactly_alone():
-    out, given = (denoise([scan()], MR, Nlm(omega=0.5).untrained(), CPU, align=align) for align in (True, False))
+@pytest.mark.parametrize("small", [False, True])
+def test_a_well_placed_mr_is_left_exactly_alone(small):
+    """In the small ball, registration finds a false peak 26 mm away."""
+    pet, mr, model = scan(), MR, Nlm(omega=0.5).untrained()
+    if small:
+        pet, mr = TEST.inputs.pets[0], TEST.inputs.mr
+        pet = Image(np.pad(pet.data, 10), pet.affine @ (np.eye(4) - np.outer([10, 10, 10, 0], [0, 0, 0, 1])))
+    out, given = (denoise([pet], mr, model, CPU, align=align) for align in (True, False))
     np.testing.assert_array_equal(out.data, given.data)
     assert "MovingToFixedRAS" not in out.facts and not out.facts["Warnings"]

@@ -112,7 +112,7 @@ def test_a_real_tumour_keeps_its_uptake(model, data):
     before, after = (image[mask.data > 0] for image in images)
     peaks = [smooth(image, 8.0, pet.voxel_mm)[mask.data > 0].max() for image in images]
     assert (after.mean(), peaks[1]) == pytest.approx((before.mean(), peaks[0]), rel=0.03)
-    assert after.max() == pytest.approx(before.max(), rel=0.12)  # 9 % lower: a known failure in the model card
+    assert after.max() == pytest.approx(before.max(), rel=0.03)
 
 
 def test_fine_tuning_moves_the_shipped_model_towards_a_new_target(head, pet, model):

@@ -105,7 +105,7 @@ class Keepnet(OneInput, Trained):
         network, channels = self.loaded(model).to(device.networks), torch.from_numpy(guide(ready.channels, device))
         out, fallback = predict(network, channels, self.reach()), None
         if inputs.mr is not None and out[Out.MISMATCH][ready.core].sigmoid().mean() > _MOST_MISMATCH:
-            fallback = "the MR does not match the PET, so it was not used; check whose it is, and its orientation"
+            fallback = "the MR does not match the PET, so it was not used; register it, or check whose it is"
             channels[In.MR :] = 0
             out = predict(network, channels, self.reach())
         # The network also sees the mirror image, and the two results are averaged.
