@@ -144,11 +144,10 @@ def test_keepnet_keeps_a_lesion_and_its_interval_holds_it(contrast, size_mm, noi
 
 @pytest.mark.parametrize("litres", [0.2, 0.6])
 def test_a_hot_lesion_survives_in_a_small_object(litres):
-    """Under half a litre nothing is cut off, so the guard acts alone, and it lets a network undo 8 mm of blur."""
     ball = np.linalg.norm(COORDINATES, axis=0) < 62 * litres ** (1 / 3)
     pet = scan(300, 12)
     pet = pet.with_data(pet.data * ball)
-    assert_kept(pet, denoise([pet], None, NETWORKS["shell"](), CPU), 12, noise=0.3, undone_mm=8.0 * (litres < 0.5))
+    assert_kept(pet, denoise([pet], None, NETWORKS["shell"](), CPU), 12, noise=0.3)
 
 
 @pytest.mark.parametrize(("noise", "kind"), [(0.2, "counts"), (1.5, "counts"), (1.0, "signed"), (0.5, "filtered")])

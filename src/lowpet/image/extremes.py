@@ -10,7 +10,7 @@ from lowpet.image.image import Image
 from lowpet.image.masks import bounding_box
 from lowpet.image.noise import CLEAR, Noise
 
-_ORDINARY_LITRES = 0.4
+_ORDINARY_LITRES = 0.4, 0.1, 0.025
 _SOFT_MM, _FILTER_MM = 6.0, 4.5
 _PEAK, _CEILING = 10.0, 3.0  # of a very hot region, as multiples of the ordinary uptake
 _ROUGH = 0.3  # the noise in a voxel, over its value, from which the excess is filtered in full
@@ -48,11 +48,14 @@ class Split:
 def _ordinary_level(soft: np.ndarray, voxel_mm: np.ndarray) -> np.float32:
     """The uptake that 0.4 litres exceed, so no lesion of up to 60 mm moves it, however hot.
 
-    It is 0 if the uptake falls steeply there, as it does just outside a smaller object, which has no ordinary part.
+    If the uptake falls steeply there, as it does just outside a smaller object, a smaller volume is tried. It is 0 if
+    none serves.
     """
     sample = soft[::2, ::2, ::2].ravel()
-    counts = (np.array([1.25, 1]) * _ORDINARY_LITRES * 1e6 / (8 * voxel_mm.prod())).astype(int) + 1
-    if counts[0] > sample.size:
-        return np.float32(0)
-    around, level = np.partition(sample, -counts)[-counts]
-    return np.float32(level if around > level / 4 > 0 else 0)
+    for litres in _ORDINARY_LITRES:
+        counts = (np.array([1.25, 1]) * litres * 1e6 / (8 * voxel_mm.prod())).astype(int) + 1
+        if counts[0] <= sample.size:
+            around, level = np.partition(sample, -counts)[-counts]
+            if around > level / 4 > 0:
+                return np.float32(level)
+    return np.float32(0)
