@@ -20,13 +20,13 @@ from nilearn import datasets
 from scipy import ndimage
 
 from lowpet.acquisition.draw import Draw
-from lowpet.api.denoising import denoise_with_uncertainty
 from lowpet.api.scans import open_scan
 from lowpet.evaluate.metrics import Scorer, region_masks
 from lowpet.formats.images import read_image, write_image
 from lowpet.image.gaussian import smooth
 from lowpet.image.registration import register
 from lowpet.image.resample import resample_like
+from lowpet.methods._denoising import run_with_uncertainty
 from lowpet.methods.keepnet import Keepnet
 from lowpet.methods.reconstruction.em import Osem
 from lowpet.runtime.device import CPU
@@ -109,7 +109,7 @@ def scores(home, counts):
     scorer, model = Scorer(truth, regions), Keepnet().untrained()
     best = np.min([scorer([smooth(pet.data, mm, pet.voxel_mm)]).nrmse_percent for mm in np.arange(2, 11, 0.5)], axis=0)
     for name, guide in {"registered MR": mr.moved(register(mr, pet).moving_to_fixed), "no MR": None}.items():
-        image, half_width = denoise_with_uncertainty([pet], guide, model, CPU)
+        image, half_width = run_with_uncertainty([pet], guide, model, CPU, align=False)
         write_image(image, home / f"{name}-{counts:.0f}.nii.gz")
         rows, held = scorer([image.data]), np.abs(image.data - truth.data) <= half_width.data
         yield (

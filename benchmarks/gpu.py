@@ -82,15 +82,17 @@ def whole_stages(card):
     pet = reconstruct(sinograms, device=card)
     example = Example("head", Inputs((pet,), head.t1), head.pet.data, head.regions.data > 0, head.regions.data)
 
+    mr = {"mr": head.t1, "register": False}
+
     def trained(device):
         Keepnet(weights="fine-tuned", steps=100).fit([example], [example], 0, device, None)
 
     for stage, size, work in (
         ("Default reconstruction", "30 M counts", lambda device: reconstruct(sinograms, device=device)),
         ("The same, 400 ps", "10 M events", lambda device: reconstruct(events, device=device)),
-        ("Bowsher", "30 M counts", lambda d: reconstruct(sinograms, "mapem-bowsher", mr=head.t1, beta=1, device=d)),
-        ("Kernel EM", "30 M counts", lambda d: reconstruct(sinograms, "kem", mr=head.t1, neighbours=30, device=d)),
-        ("`keepnet`", "30 M counts", lambda device: denoise(pet, mr=head.t1, register=False, device=device)),
+        ("Bowsher", "30 M counts", lambda d: reconstruct(sinograms, "mapem-bowsher", **mr, beta=1, device=d)),
+        ("Kernel EM", "30 M counts", lambda d: reconstruct(sinograms, "kem", **mr, neighbours=30, device=d)),
+        ("`keepnet`", "30 M counts", lambda device: denoise(pet, **mr, device=device)),
         ("Fine-tuning it", "100 steps", trained),
     ):
         images, times_s = {}, {}

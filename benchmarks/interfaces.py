@@ -20,12 +20,12 @@ from peers import mattes
 from timing import row, seconds
 
 from lowpet.acquisition.draw import Draw
-from lowpet.api.denoising import denoise
 from lowpet.api.scans import open_scan
 from lowpet.formats.images import read_image, write_image
 from lowpet.formats.siemens.histogram import TIME_BITS, TIME_KIND
 from lowpet.image.image import Image
 from lowpet.image.registration import register
+from lowpet.methods._denoising import run_denoiser
 from lowpet.methods.keepnet import Keepnet
 from lowpet.methods.reconstruction.em import Osem
 from lowpet.runtime.device import CPU
@@ -81,8 +81,8 @@ def chain(copies):
     row("Registration of a 1 mm T1", f"{size} counts", aligning, "SimpleITK", seconds(lambda: mattes(mr, pet), 0))
     second = command("register t1.nii.gz --to pet.nii.gz -o mr.nii.gz"), command("run results/subjects/s/mr.nii.gz")
     note("Registration", size, aligning, *second)
-    denoising = seconds(lambda: denoise([pet], mr, model, CPU), repeats)
-    third = command("denoise pet.nii.gz --mr t1.nii.gz -o out.nii.gz"), command(IMAGES + "keepnet.nii.gz")
+    denoising = seconds(lambda: run_denoiser([pet], mr, model, CPU, align=False), repeats)
+    third = command("denoise pet.nii.gz --mr t1.nii.gz --no-register -o out.nii.gz"), command(IMAGES + "keepnet.nii.gz")
     note("`keepnet`", size, denoising, *third)
     last = command("denoise pet.nii.gz --mr t1.nii.gz --register -o out.nii.gz")
     shutil.rmtree("results")
@@ -93,7 +93,13 @@ def chain(copies):
         shift = np.eye(4)
         shift[:2, 3] = [-low for low, _ in margins]
         write_image(Image(np.pad(pet.data, [*margins, (0, 0)]), pet.affine @ shift), Path("wide.nii.gz"))
-        note("`keepnet` on 344x344x127", size, 0, command("denoise wide.nii.gz --mr t1.nii.gz -o out.nii.gz"), None)
+        note(
+            "`keepnet` on 344x344x127",
+            size,
+            0,
+            command("denoise wide.nii.gz --mr t1.nii.gz --no-register -o out.nii.gz"),
+            None,
+        )
         note("`info`", size, 0, command("info scan.l.hdr"), None)
         note("`--help`", "", 0, command("--help"), None)
 

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lowpet import Image
-from lowpet.api.denoising import denoise, denoise_with_uncertainty
 from lowpet.evaluate.metrics import Scorer, scored_brain
 from lowpet.evaluate.robustness import robustness_rows
 from lowpet.formats.images import read_image
@@ -16,6 +15,7 @@ from lowpet.image.gaussian import smooth
 from lowpet.image.regions import Region
 from lowpet.image.resample import resample_like, rescale
 from lowpet.methods._denoiser import Example, Inputs
+from lowpet.methods._denoising import run_denoiser, run_with_uncertainty
 from lowpet.methods.keepnet import Keepnet
 from lowpet.methods.keepnet.phantoms import Head
 from lowpet.methods.keepnet.scans import varied_scans
@@ -82,10 +82,10 @@ def test_the_command_serves_a_series_on_other_voxels_axes_and_units(head, pet, s
 
 
 def test_an_mr_that_does_not_match_is_left_out_and_it_says_so(head, pet, model, caplog):
-    image = denoise([pet], head.t1.with_data(head.t1.data[:, ::-1].copy()), model, CPU)
+    image = run_denoiser([pet], head.t1.with_data(head.t1.data[:, ::-1].copy()), model, CPU)
     assert "MR does not match" in fallback(image) and "MR does not match" in caplog.text
     assert not image.facts["Denoising"]["uses_mr"]
-    np.testing.assert_array_equal(image.data, denoise([pet], None, model, CPU).data)
+    np.testing.assert_array_equal(image.data, run_denoiser([pet], None, model, CPU).data)
 
 
 def test_input_that_it_does_not_know_is_only_smoothed(pet, model):
@@ -98,30 +98,30 @@ def test_input_that_it_does_not_know_is_only_smoothed(pet, model):
         "smoother": Image(smooth(ball, 25.0, 2.0), affine),
         "voxels of 8": rescale(pet, 8.0),
     }.items():
-        out, half_width = denoise_with_uncertainty([image], None, model, CPU)
+        out, half_width = run_with_uncertainty([image], None, model, CPU)
         assert cause in fallback(out) and out.data.sum() == pytest.approx(image.data.sum(), rel=0.03)
         assert 0 <= out.data.min() <= out.data.max() <= 1.001 * image.data.max() and half_width.data.max() > 0
-    assert not denoise([pet.with_data(0 * pet.data)], None, model, CPU).data.any()
+    assert not run_denoiser([pet.with_data(0 * pet.data)], None, model, CPU).data.any()
 
 
 def test_a_real_tumour_keeps_its_uptake(model, data):
     pet, mr, mask = (
         read_image(data / f"pet-t1-sarcoma/{name}.nii.gz") for name in ("PET_image", "MR_T1_image", "PET_mask")
     )
-    images = pet.data, denoise([pet], mr, model, CPU).data
+    images = pet.data, run_denoiser([pet], mr, model, CPU).data
     before, after = (image[mask.data > 0] for image in images)
     peaks = [smooth(image, 8.0, pet.voxel_mm)[mask.data > 0].max() for image in images]
     assert (after.mean(), peaks[1]) == pytest.approx((before.mean(), peaks[0]), rel=0.03)
-    assert after.max() == pytest.approx(before.max(), rel=0.12)  # 9 % lower: a known failure in the model card
+    assert after.max() == pytest.approx(before.max(), rel=0.03)
 
 
 def test_fine_tuning_moves_the_shipped_model_towards_a_new_target(head, pet, model):
     target, brain = smooth(head.pet.data, 8.0, pet.voxel_mm), scored_brain(head.regions.data)
     own = [Example("own", Inputs((pet,)), target, brain)]
     tuned = Keepnet(weights="fine-tuned", steps=8, patch=20, batch=2, learning_rate=1e-3).fit(own, own, 0, CPU, None)
-    before, after = (np.std((denoise([pet], None, each, CPU).data - target)[brain]) for each in (model, tuned))
+    before, after = (np.std((run_denoiser([pet], None, each, CPU).data - target)[brain]) for each in (model, tuned))
     assert after < 0.9 * before and tuned.subjects == ("own", *model.subjects)
-    assert denoise([pet], head.t1, tuned, CPU).facts["Denoising"]["uses_mr"]
+    assert run_denoiser([pet], head.t1, tuned, CPU).facts["Denoising"]["uses_mr"]
 
 
 def test_a_varied_scan_shows_its_own_truth_and_hides_its_mr_lesions(data):

@@ -76,7 +76,7 @@ def fit(network, checkpoint=None, **changes):
 def result(model, **options):
     test = shown(model.method, scanned(3))
     if isinstance(model.method, Reconstruction):
-        return reconstruct(test.counts(), model=model, mr=test.inputs.mr, device=CPU, **options).data
+        return reconstruct(test.counts(), model=model, mr=test.inputs.mr, register=False, device=CPU, **options).data
     return denoise(test.inputs.pets[0], model=model, mr=test.inputs.mr, register=False, device=CPU).data
 
 

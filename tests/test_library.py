@@ -170,7 +170,7 @@ def test_a_study_runs_ones_own_methods_and_frames_a_guided_one_as_the_command_do
 
     options = [word for key, value in guided.items() for word in ("--set", f"{key}={value}")]
     options += ["--method", "mapem-bowsher", "--mr", folder / "common/subjects/s/mr.nii.gz", "--voxel-mm", 8]
-    options += ["--device", "cpu", "-o", folder / "out.nii.gz"]
+    options += ["--no-register", "--device", "cpu", "-o", folder / "out.nii.gz"]
     for more, ours, theirs in (
         (("--frames", "2x300", "--realign-to", 1), "out_sum", made.format("realigned", "")),
         (("--keep", 1), "out_iterates", made.format("full", ".iterates")),

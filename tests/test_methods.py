@@ -9,8 +9,8 @@ from safetensors.numpy import save_file
 from toys import AFFINE, COORDINATES, INSIDE, TEST, TRAIN, VALIDATION, error
 
 from lowpet import Image, InputError
-from lowpet.api.denoising import denoise
 from lowpet.io.models import read_model, write_model
+from lowpet.methods._denoising import run_denoiser
 from lowpet.methods.denoising.gaussian import Gaussian
 from lowpet.methods.denoising.micronet import Micronet
 from lowpet.methods.denoising.nlm import Nlm
@@ -38,8 +38,8 @@ def test_a_tuned_filter_is_at_its_optimum(kind):
 def test_the_network_learns_on_every_device(device):
     trained = QUICK.fit(TRAIN, VALIDATION, 0, device, None)
     smoothed = Gaussian().fit(TRAIN, [], 0, CPU, None)
-    assert error(denoise(TEST.inputs.pets, TEST.inputs.mr, trained, device).data) < 0.8 * error(
-        denoise(TEST.inputs.pets[:1], None, smoothed, CPU).data
+    assert error(run_denoiser(TEST.inputs.pets, TEST.inputs.mr, trained, device).data) < 0.8 * error(
+        run_denoiser(TEST.inputs.pets[:1], None, smoothed, CPU).data
     )
     assert trained.subjects == ("s0", "s1", "s2") and trained.training["device"] == device.card
 
@@ -53,7 +53,7 @@ def test_a_model_file_describes_itself(model, tmp_path):
     read = read_model(path)
     assert (read.method, read.subjects, read.training, read.uses_mr) == (QUICK, model.subjects, model.training, True)
     np.testing.assert_array_equal(
-        *(denoise(TEST.inputs.pets, TEST.inputs.mr, each, CPU).data for each in (model, read))
+        *(run_denoiser(TEST.inputs.pets, TEST.inputs.mr, each, CPU).data for each in (model, read))
     )
     for metadata, message in (({"lowpet": '{"format": 2}'}, "upgrade lowpet"), (None, "not a whole lowpet model")):
         save_file(model.weights, path, metadata)
@@ -68,9 +68,9 @@ def test_denoising_follows_units_axis_order_and_empty_space(model):
         return [Image(np.pad(pet.data, voxels), pet.affine @ shift) for pet in TEST.inputs.pets]
 
     mr, turn = TEST.inputs.mr, np.eye(4)[:, [2, 0, 1, 3]] * [-1, 1, -1, 1]
-    expected = denoise(padded(10), mr, model, CPU).data
+    expected = run_denoiser(padded(10), mr, model, CPU).data
     changed = [pet.with_data(pet.data / 1e4).reoriented(turn) for pet in padded(20)]
-    found = denoise(changed, mr.with_data(mr.data * 7), model, CPU)
+    found = run_denoiser(changed, mr.with_data(mr.data * 7), model, CPU)
     assert found.same_grid(changed[0]) and found.data.min() >= 0 and not found.data[0].any()
     np.testing.assert_allclose(1e4 * found.reoriented().data[10:-10, 10:-10, 10:-10], expected, atol=1)
 
@@ -119,7 +119,7 @@ def test_a_network_keeps_the_activity_of_an_unfamiliar_image(model):
     ]
     unchecked = replace(model, method=QUICK.model_copy(update={"conserve_mm": 0}))
     kept, free = (
-        denoise(unfamiliar, TEST.inputs.mr, each, CPU).data.sum() / unfamiliar[0].data.sum()
+        run_denoiser(unfamiliar, TEST.inputs.mr, each, CPU).data.sum() / unfamiliar[0].data.sum()
         for each in (model, unchecked)
     )
     assert abs(kept - 1) < 0.03 < abs(free - 1)

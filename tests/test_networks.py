@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from test_lecture import LECTURE
 from toys import INSIDE, TEST, TRAIN, VALIDATION, error
 
-from lowpet.api.denoising import denoise
 from lowpet.image.gaussian import blur
 from lowpet.io.models import read_model, write_model
 from lowpet.learn.blocks import convolution, fitted
@@ -25,6 +24,7 @@ from lowpet.learn.parts import Adversary, Stage, adam, constant, nrmse, squared_
 from lowpet.learn.training import Budget, still_improving, train_network
 from lowpet.methods import make_method
 from lowpet.methods._denoiser import Denoiser, Inputs
+from lowpet.methods._denoising import run_denoiser
 from lowpet.runtime.device import CPU
 
 PARAMETERS = {
@@ -124,7 +124,7 @@ def test_each_network_beats_its_input_and_comes_back_from_its_file(name, tmp_pat
     write_model(model, tmp_path / "model")
     pets = TEST.inputs.pets[: len(network.reconstructions)]
     mr = None if network.mr == "unused" else TEST.inputs.mr
-    first, second = (denoise(pets, mr, each, CPU).data for each in (model, read_model(tmp_path / "model")))
+    first, second = (run_denoiser(pets, mr, each, CPU).data for each in (model, read_model(tmp_path / "model")))
     assert np.array_equal(first, second) and first.min() >= 0
     assert error(first) < min(error(pet.data) for pet in pets)
 

@@ -147,7 +147,9 @@ def test_every_device_gives_the_cpus_regularised_image(device, name):
     shape, rng = grid.grid.shape, np.random.default_rng(0)
     truth, mu, mr = (grid.volume(np.float32(each)) for each in (np.ones(shape), np.full(shape, 0.1), rng.random(shape)))
     scan = realisation(expected_scan(truth, mu, 2e4, scanner=SMALL), 0)
-    settings = {"mr": mr, "iterations": 1, "subsets": 2} | ({"neighbours": 9} if name == "kem" else {"beta": 1})
+    settings = {"mr": mr, "register": False, "iterations": 1, "subsets": 2} | (
+        {"neighbours": 9} if name == "kem" else {"beta": 1}
+    )
     found, expected = (reconstruct(scan, name, device=each, **settings).data for each in (device, CPU))
     np.testing.assert_allclose(found, expected, atol=2e-3 * expected.max())
 

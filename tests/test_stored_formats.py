@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from lowpet import reconstruct
-from lowpet.api.denoising import denoise
 from lowpet.formats.images import read_image
 from lowpet.io.acquisitions import read_acquisition
 from lowpet.io.models import read_model
 from lowpet.io.outputs import read_table
 from lowpet.methods import make_method
 from lowpet.methods._base import Method
+from lowpet.methods._denoising import run_denoiser
 from lowpet.methods.reconstruction.em import Mlem
 from lowpet.runtime.device import CPU
 from lowpet.study.check import check_study, read_config
@@ -32,7 +32,7 @@ def test_counts_and_images():
 @pytest.mark.parametrize("name", ["nlm", "micronet"])
 def test_models(name):
     image = read_image(STORED / "small.nii.gz")
-    denoised = denoise([image], image, read_model(STORED / f"{name}.safetensors"), CPU)
+    denoised = run_denoiser([image], image, read_model(STORED / f"{name}.safetensors"), CPU, guard=False)
     np.testing.assert_allclose(denoised.data, read_image(STORED / f"{name}.nii.gz").data, atol=0.05)
 
 
@@ -55,7 +55,7 @@ def test_a_fine_tuned_keepnet():
     pet, mr, stored = (read_image(RELEASE_2 / f"{name}.nii.gz") for name in ("pet", "mr", "keepnet"))
     model = read_model(RELEASE_2 / "keepnet.safetensors")
     assert model.method.weights == "fine-tuned" and model.training["steps"] == 6 and len(model.subjects) == 10
-    assert np.abs(denoise([pet], mr, model, CPU).data - stored.data).mean() < 0.01 * stored.data.mean()
+    assert np.abs(run_denoiser([pet], mr, model, CPU).data - stored.data).mean() < 0.01 * stored.data.mean()
 
 
 def test_a_metrics_table():

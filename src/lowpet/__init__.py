@@ -2,7 +2,7 @@
 
 lazy from lowpet.acquisition.data import Acquisition
 lazy from lowpet.acquisition.model import AcquisitionModel
-lazy from lowpet.api.images import denoise, denoise_with_uncertainty, register
+lazy from lowpet.api.denoising import denoise, denoise_with_uncertainty, register
 lazy from lowpet.api.reconstruction import reconstruct
 lazy from lowpet.api.scans import open_scan
 lazy from lowpet.corrections.units import quantified

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lowpet.api.images import denoise, denoise_with_uncertainty
+from lowpet.api.denoising import denoise, denoise_with_uncertainty
 from lowpet.formats.images import read_image
 from lowpet.study.job import job, job_device, job_method
 

@@ -8,6 +8,7 @@ with job(snakemake) as settings:
     series = reconstruct(
         open_scan(**settings.options),
         mr=snakemake.input.get("mr"),
+        register=False,
         frames=settings.frames_s,
         realign_to=settings.realign_to,
         device=job_device(snakemake),

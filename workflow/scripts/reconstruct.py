@@ -8,5 +8,5 @@ from lowpet.study.job import job, job_device, job_method
 
 with job(snakemake) as settings:
     counts, mr = read_acquisition(Path(snakemake.input.counts)), snakemake.input.get("mr")
-    image = reconstruct(counts, mr=mr, keep=settings.keep, device=job_device(snakemake), **job_method(snakemake))
-    image.save(snakemake.output.image)
+    given = {"mr": mr, "register": False, "keep": settings.keep, "device": job_device(snakemake)}
+    reconstruct(counts, **given, **job_method(snakemake)).save(snakemake.output.image)

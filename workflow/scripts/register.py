@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lowpet.api.images import register
+from lowpet.api.denoising import register
 from lowpet.evaluate.figures import overlay
 from lowpet.formats.images import read_image
 from lowpet.image.resample import resample_like

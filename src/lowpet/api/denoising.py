@@ -1,139 +1,103 @@
-"""Denoising any image with any model: on the image's own grid, in its units."""
+"""Denoising and registering images, in whatever form a caller has them."""
 
-import logging
-import math
-import time
-from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from lowpet.api._arguments import chosen_device, chosen_model
+from lowpet.formats.images import ImageLike, as_image
 from lowpet.image.image import Image
-from lowpet.image.masks import foreground
-from lowpet.image.resample import resample_like, rescale
-from lowpet.methods._denoiser import Inputs, Model
-from lowpet.runtime.device import Device
+from lowpet.methods._base import Model
+from lowpet.methods._denoiser import Denoiser
+from lowpet.methods._denoising import run_denoiser, run_with_uncertainty
+from lowpet.runtime.device import Device, DeviceName
 from lowpet.runtime.errors import InputError
+from lowpet.runtime.warnings import recording, with_warnings
+lazy from lowpet.image import registration
 
-log = logging.getLogger(__name__)
 
-_VOXEL_TOLERANCE = 0.1
-_MOST_WORKING_VOXELS = 1 << 28
-_COUNTS_TOLERANCE = 4.0  # as a factor
+def register(mr: ImageLike, *, to: ImageLike, voxel_mm: ArrayLike | None = None) -> Image:
+    """The MR, rigidly aligned with a PET image and on its grid. The fact `MovingToFixedRAS` holds the transform."""
+    moving = as_image(mr, voxel_mm=voxel_mm, name="the MR")
+    fixed = as_image(to, voxel_mm=voxel_mm, series=True, name="the PET").mean_frame()
+    with recording() as warnings:
+        aligned = registration.registered(moving, fixed)
+    return aligned.with_facts(**with_warnings(aligned.facts, warnings))
 
 
 def denoise(
-    pets: Sequence[Image],
-    mr: Image | None,
-    model: Model,
-    device: Device,
+    pet: ImageLike,
+    method: str | Denoiser | None = None,
+    *,
+    mr: ImageLike | None = None,
+    model: str | Path | Model | None = None,
+    psf_pet: ImageLike | None = None,
+    register: bool | None = None,
+    voxel_mm: ArrayLike | None = None,
     wanted: np.ndarray | None = None,
+    device: DeviceName | Device = "auto",
+    **settings: Any,
 ) -> Image:
-    """`pets` are the method's reconstructions of one scan, or a lone image that stands in for them all.
+    """Denoise a PET image, or a series frame by frame. The result is on its grid and in its units.
 
-    They may be 4D. `mr` may be on any grid, and is placed by its affine. With the mask `wanted`, a method may leave
-    the other voxels at zero. `counts` gives the scan itself, for the methods that reconstruct it again.
+    Each image is a file's name, a nibabel image, an `Image`, or an array with `voxel_mm`. `method` is a name that
+    `lowpet methods` lists, and further keywords are its settings. `model` is a file from a study's models folder, which
+    brings both. `psf_pet` is the scan's reconstruction with resolution modelling, for the methods that take both.
+
+    `mr` may be on any grid. It is placed by its affine, and aligned if it proves a few mm off. `register=True` aligns
+    it from any start, and `False` never does. With the mask `wanted`, a method may leave the other voxels at zero.
     """
-    return _denoised(pets, mr, model, device, wanted, uncertainty=False)[0]
+    return _denoised(False, pet, method, mr, model, psf_pet, register, voxel_mm, wanted, device, settings)[0]
 
 
-def denoise_with_uncertainty(pets: Sequence[Image], mr: Image | None, model: Model, device: Device) -> list[Image]:
-    """`denoise`, and the half-width of each voxel's 90 % interval."""
-    if not model.method.has_uncertainty:
-        raise InputError(f"{model.method.name} gives no uncertainty; keepnet does")
-    image, half_width = _denoised(pets, mr, model, device, None, uncertainty=True)
-    return [image, half_width.with_facts(Uncertainty="half-width of the 90 % interval")]
-
-
-def _check(pets: Sequence[Image], mr: Image | None, model: Model) -> None:
-    method, pet = model.method, pets[0]
-    if any(other.data.shape != pet.data.shape or not other.same_grid(pet) for other in pets):
-        raise InputError("the reconstructions are on different grids; give two of the same scan")
-    if len(pets) not in (1, len(method.reconstructions)):
-        raise InputError(f"{method.name} takes {len(method.reconstructions)} reconstruction, not {len(pets)}")
-    if len(pets) < len(method.reconstructions) and not getattr(method, "single_image_share", 0):
-        raise InputError(
-            f"this {method.name} was trained only on pairs of reconstructions; give the second with --psf-pet"
-        )
-    if model.uses_mr and mr is None and method.mr != "either":
-        raise InputError(
-            f"this {method.name} needs an MR image; give one with --mr, or use a method or model without MR"
-        )
-    if mr is not None and not model.uses_mr:
-        log.warning("this %s does not use the MR image", method.name)
-    prompts = np.mean(pet.facts.get("Prompts", 0))
-    if model.counts and prompts and not 1 / _COUNTS_TOLERANCE < prompts / model.counts < _COUNTS_TOLERANCE:
-        log.warning("the model learned from scans of %.3g counts, and this one has %.3g", model.counts, prompts)
-
-
-def _working(pet: Image, model: Model) -> Image:
-    """Along R, A and S, on the voxels that the model knows."""
-    pet = pet.reoriented()
-    if not model.voxel_mm or np.allclose(pet.voxel_mm, model.voxel_mm, rtol=_VOXEL_TOLERANCE):
-        return pet
-    if (count := (pet.voxel_mm * pet.shape / model.voxel_mm).prod()) > _MOST_WORKING_VOXELS:
-        raise InputError(
-            f"on the model's voxels it would have {count:,.0f}, and the limit is {_MOST_WORKING_VOXELS:,}; crop it"
-        )
-    return rescale(pet, np.array(model.voxel_mm))
-
-
-def _placed(mr: Image, pet: Image) -> Image:
-    indices = np.argwhere(foreground(pet)[::2, ::2, ::2]) * 2
-    places = Image(mr.data, np.linalg.inv(mr.affine) @ pet.affine).world_mm(indices)
-    covered = ((places > -0.5) & (places < np.array(mr.shape) - 0.5)).all(axis=1).mean() if len(indices) else 1.0
-    if covered < 0.05:
-        raise InputError(
-            "the MR image does not cover the PET's uptake; check that they belong together, or register them"
-        )
-    if covered < 0.8:
-        log.warning("the MR image covers only %.0f %% of the PET's uptake; the rest has no guidance", 100 * covered)
-    return resample_like(mr, pet)
+def denoise_with_uncertainty(
+    pet: ImageLike,
+    method: str | Denoiser | None = None,
+    *,
+    mr: ImageLike | None = None,
+    model: str | Path | Model | None = None,
+    psf_pet: ImageLike | None = None,
+    register: bool | None = None,
+    voxel_mm: ArrayLike | None = None,
+    device: DeviceName | Device = "auto",
+    **settings: Any,
+) -> tuple[Image, Image]:
+    """What `denoise` gives, and the half-width of each voxel's 90 % interval."""
+    image, half_width = _denoised(True, pet, method, mr, model, psf_pet, register, voxel_mm, None, device, settings)
+    return image, half_width
 
 
 def _denoised(
-    pets: Sequence[Image],
-    mr: Image | None,
-    model: Model,
-    device: Device,
-    wanted: np.ndarray | None,
     uncertainty: bool,
+    pet: ImageLike,
+    method: str | Denoiser | None,
+    mr: ImageLike | None,
+    model: str | Path | Model | None,
+    psf_pet: ImageLike | None,
+    register: bool | None,
+    voxel_mm: ArrayLike | None,
+    wanted: np.ndarray | None,
+    device: DeviceName | Device,
+    settings: dict[str, Any],
 ) -> list[Image]:
-    _check(pets, mr, model)
-    method, pet, began = model.method, pets[0], time.monotonic()
-    guide = _placed(mr, _working(pet.mean_frame(), model)) if mr is not None and model.uses_mr else None
-    outs = [np.empty((*pet.shape, math.prod(pet.data.shape[3:])), np.float32, "F") for _ in range(1 + uncertainty)]
-    fallbacks, used_mr = [], False
-    for index, frames in enumerate(zip(*(volume.frames() for volume in pets), strict=True)):
-        working, upright = [_working(frame, model) for frame in frames], frames[0].reoriented()
-        inputs = Inputs(
-            tuple(working * (len(method.reconstructions) // len(working))),
-            guide,
-            wanted if working[0].same_grid(pet) else None,
-            pet.voxel_mm,
+    if register and mr is None:
+        raise InputError("--register needs --mr")
+    ready = chosen_model(Denoiser, method, model, settings)
+    with recording() as warnings:
+        pets = [
+            as_image(each, voxel_mm=voxel_mm, series=True, constant=isinstance(each, Image), name="the PET")
+            for each in (pet, psf_pet)
+            if each is not None
+        ]
+        guide, facts = None if mr is None else as_image(mr, voxel_mm=voxel_mm, name="the MR"), {}
+        if guide is not None and register:
+            transform = registration.register(guide, pets[0].mean_frame()).moving_to_fixed
+            guide, facts = guide.moved(transform), {"MovingToFixedRAS": transform.tolist()}
+        given = pets, guide, ready, chosen_device(device, ready.method)
+        align = register is None
+        images = (
+            run_with_uncertainty(*given, align=align) if uncertainty else [run_denoiser(*given, wanted, align=align)]
         )
-        estimate = method.estimate(inputs, model, device)
-        for out, data in zip(outs, (estimate.image, estimate.half_width), strict=False):
-            assert data is not None
-            out[..., index] = resample_like(working[0].with_data(data), upright).reoriented(pet.affine).data
-        if estimate.fallback:
-            log.warning("%s%s", f"frame {index + 1}: " * (pet.data.ndim == 4), estimate.fallback)
-        fallbacks.append(estimate.fallback)
-        used_mr |= estimate.used_mr
-    record = method.spec() | {
-        "uses_mr": used_mr,
-        "fallback": fallbacks,
-        "lone_input": len(pets) < len(method.reconstructions),
-        "training_subjects": list(model.subjects),
-        "training_counts": model.counts,
-        "training_steps": model.training.get("steps"),
-        "training_images": model.training.get("images"),
-        "parameters": model.training.get("parameters"),
-        "still_improving": model.training.get("still_improving"),
-    }
-    record |= {"training_seconds": model.training.get("seconds")} | estimate.chosen
-    facts = {
-        "Denoising": record,
-        "DenoisingDevice": method.runs_on(device),
-        "ComputeSeconds": round(time.monotonic() - began, 2),
-    }
-    return [pet.with_data(out.reshape(pet.data.shape)).with_facts(**facts) for out in outs]
+    return [image.with_facts(**with_warnings(image.facts | facts, warnings)) for image in images]

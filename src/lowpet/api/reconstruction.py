@@ -12,6 +12,7 @@ from lowpet.corrections.suv import with_plausible_dose
 from lowpet.formats.images import ImageLike, as_image
 from lowpet.image import registration
 from lowpet.image.image import Image
+from lowpet.image.placement import realignment
 from lowpet.methods._base import Model
 from lowpet.methods._reconstruction import Reconstruction
 from lowpet.methods.reconstruction.em import Osem
@@ -31,7 +32,7 @@ def reconstruct(
     *,
     model: str | Path | Model | None = None,
     mr: ImageLike | None = None,
-    register: bool = False,
+    register: bool | None = None,
     frames: str | Sequence[tuple[float, float]] | None = None,
     realign_to: int | None = None,
     keep: Sequence[int] = (),
@@ -42,8 +43,8 @@ def reconstruct(
     """Reconstruct a scan from `open_scan`, or the counts that its `acquire` gives for a time window.
 
     `method` is a name that `lowpet methods` lists, and further keywords are its settings. `model` is a file from a
-    study's models folder, which brings both. `mr` guides the methods that take one; it is placed by its affine or,
-    with `register`, aligned with the PET first.
+    study's models folder, which brings both. `mr` guides the methods that take one; it is placed by its affine, and
+    aligned if it proves a few mm off. `register=True` aligns it from any start, and `False` never does.
 
     The result is 4D with `frames`, given in seconds as '6x10, 4x60' or as pairs of start and stop. `realign_to` moves
     every frame to where the head is in the frame of that number, counted from 1. It is also 4D with `keep`, and then
@@ -79,11 +80,14 @@ def reconstruct(
                 scan.listmode.frame(*each) for each in (parse_frames(frames) if isinstance(frames, str) else frames)
             ]
             check_frames(scan, parts, realign_to)
-        data = counts(parts[realign_to - 1] if realign_to else None) if register or not parts else None
-        if register:
+        aligns = guide is not None and register is not False
+        data = counts(parts[realign_to - 1] if realign_to else None) if aligns or not parts else None
+        if aligns:
             assert guide is not None and data is not None
-            transform = registration.register(guide, _FOR_REGISTRATION.run(data, where)[0]).moving_to_fixed
-            guide, facts = guide.moved(transform), {"MovingToFixedRAS": transform.tolist()}
+            plain = _FOR_REGISTRATION.run(data, where)[0]
+            transform = registration.register(guide, plain).moving_to_fixed if register else realignment(guide, plain)
+            if transform is not None:
+                guide, facts = guide.moved(transform), {"MovingToFixedRAS": transform.tolist()}
         if isinstance(scan, MeasuredScan) and parts:
             data = None  # frees its sinogram
             image = reconstruct_frames(scan, parts, run, realign_to)

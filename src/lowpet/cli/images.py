@@ -8,7 +8,7 @@ import click
 from lowpet.cli import options
 from lowpet.cli.options import FILE, guard, guard_series, settings_in
 from lowpet.runtime.errors import InputError, about
-lazy from lowpet.api import images
+lazy from lowpet.api import denoising
 lazy from lowpet.api._arguments import chosen_model
 lazy from lowpet.evaluate.figures import overlay
 lazy from lowpet.formats.dicom import write_derived_series
@@ -27,7 +27,7 @@ def register(mr: Path, pet: Path, output: Path) -> None:
     guard(output, mr, pet)
     moving, fixed = read_image(mr), read_image(pet, series=True).mean_frame()
     with about(f"{mr} to {pet}"):
-        aligned = images.register(moving, to=fixed)
+        aligned = denoising.register(moving, to=fixed)
     write_figure(overlay(aligned, fixed), beside(output, ".png"))
     aligned.save(output)
 
@@ -35,11 +35,7 @@ def register(mr: Path, pet: Path, output: Path) -> None:
 @click.command()
 @click.argument("pet", type=FILE)
 @options.mr
-@click.option(
-    "--register/--no-register",
-    default=None,
-    help="Align the MR with the PET from any start, or never.  [default: align it if it is a few mm off]",
-)
+@options.register
 @click.option("--method", "name", help="See 'lowpet methods'.  [default: the model's, or else keepnet]")
 @options.model
 @click.option(
@@ -77,7 +73,9 @@ def denoise(
     image, given["psf_pet"] = (path and read_image(path, series=True) for path in (pet, psf_pet))
     given["mr"] = mr and read_image(mr)
     with about(pet):
-        results = images.denoise_with_uncertainty(image, **given) if uncertainty else [images.denoise(image, **given)]
+        results = (
+            denoising.denoise_with_uncertainty(image, **given) if uncertainty else [denoising.denoise(image, **given)]
+        )
     for result, path in zip(results, outputs, strict=True):
         result.save(path)
     if dicom:

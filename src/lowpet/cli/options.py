@@ -21,6 +21,11 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 output = click.option("-o", "--output", type=FILE, required=True, help="The image to write, .nii.gz or .nii.")
 device = click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True)
 mr = click.option("--mr", type=FILE, help="A T1 image on any grid, placed by its affine.")
+register = click.option(
+    "--register/--no-register",
+    default=None,
+    help="Align the MR with the PET from any start, or never.  [default: align it if it is a few mm off]",
+)
 plugin = click.option(
     "--plugin",
     type=FILE,

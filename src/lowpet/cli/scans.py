@@ -66,7 +66,7 @@ def info(listmode: Path, start: float | None, stop: float | None, orientation: s
 @options.settings
 @options.plugin
 @options.mr
-@click.option("--register", is_flag=True, help="Align the MR with the PET first.")
+@options.register
 @click.option("--iterations", type=int, help="Passes through the counts.  [default: 7]")
 @click.option("--subsets", type=int, help="Updates in each iteration.  [default: 14]")
 @click.option("--psf-mm", type=float, help="FWHM of the PSF; 0 for none.  [default: 2.5]")
@@ -96,7 +96,7 @@ def recon(
     model_file: Path | None,
     settings: tuple[str, ...],
     mr: Path | None,
-    register: bool,
+    register: bool | None,
     keep: tuple[int, ...],
     suv: bool,
     dicom: Path | None,

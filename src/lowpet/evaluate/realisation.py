@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lowpet.api.images import denoise, denoise_with_uncertainty
+from lowpet.api.denoising import denoise, denoise_with_uncertainty
 from lowpet.image.image import Image
 from lowpet.methods._base import Model
 from lowpet.runtime.device import Device
@@ -24,10 +24,10 @@ class Realisation:
     device: Device
 
     def result(self, mr: Image | None, wanted: np.ndarray | None) -> Image:
-        given: dict[str, Any] = {"model": self.model, "mr": mr, "wanted": wanted, "device": self.device}
+        given: dict[str, Any] = {"model": self.model, "mr": mr, "register": False, "wanted": wanted}
         if self.counts:
-            return reconstruct(read_acquisition(Path(self.counts)), **given)
-        return denoise(self.pets[0], psf_pet=next(iter(self.pets[1:]), None), register=False, **given)
+            return reconstruct(read_acquisition(Path(self.counts)), device=self.device, **given)
+        return denoise(self.pets[0], psf_pet=next(iter(self.pets[1:]), None), device=self.device, **given)
 
     def with_uncertainty(self, mr: Image | None) -> tuple[Image, Image]:
         return denoise_with_uncertainty(self.pets[0], model=self.model, mr=mr, register=False, device=self.device)

@@ -1,7 +1,7 @@
 """Methods that make a better image from reconstructed ones."""
 
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 lazy import numpy as np
 
@@ -18,7 +18,6 @@ class Estimate:
     half_width: np.ndarray | None = None  # of the interval that holds the truth nine times in ten
     fallback: str | None = None  # why the method did something safer than usual, and what
     used_mr: bool = False
-    chosen: dict[str, Any] = field(default_factory=dict)  # what it settled on for this scan, for the sidecar
 
 
 class Denoiser(Method):

@@ -1,51 +1,27 @@
 """Denoisers that are image-to-image networks. They share one training loop and one way of inference."""
 
 from abc import abstractmethod
-from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, Literal
 
-from pydantic import Field
 lazy import numpy as np
 lazy import torch
-lazy from torch import nn
 
 from lowpet.methods._denoiser import Example, Inputs, Model
+from lowpet.methods._patches import OnPatches
 from lowpet.methods._trained import Trained
 lazy from lowpet.image.gaussian import blur, conserved
 lazy from lowpet.image.masks import bounding_box, foreground, standardised
-lazy from lowpet.learn.data import Pair, Patches
-lazy from lowpet.learn.inference import Reach, predict
-lazy from lowpet.learn.parts import Stage, warm_cosine
+lazy from lowpet.learn.data import Pair
+lazy from lowpet.learn.inference import predict
 lazy from lowpet.runtime.device import Device
 
 
-class Network(Trained):
+class Network(Trained, OnPatches):
     """PET images and the target are divided by one scale for each volume, and the output is multiplied by it."""
-
-    halo: ClassVar[int]  # how many voxels away an input can still change the output
-    dimensions: ClassVar[Literal[2, 3]] = 3
-
-    schedule: Literal["cosine", "published"] = "cosine"
-    """Of the learning rate in each stage: a warm-up and a fall to zero, or what the network's authors used."""
-    patch: int | None = Field(32, ge=12)
-    """Edge of the training patches, in voxels; null trains on whole slices, or on one whole volume at a time."""
-    batch: int = Field(4, ge=1)
-    """Patches or slices in each step."""
 
     @abstractmethod
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
         """The network's inputs, from scaled PET images and a standardised MR."""
-
-    @abstractmethod
-    def stages(self) -> list[Stage]:
-        """How it is trained."""
-
-    def reach(self) -> Reach:
-        return Reach(self.halo, self.dimensions, 512 if self.dimensions == 2 else 64 if self.halo < 8 else 112)
-
-    def adapt(self, network: nn.Module, pairs: list[Pair], voxel_mm: np.ndarray) -> None:
-        """Before training, put into the network's buffers what it must know of the data."""
 
     def variants(self, inputs: Inputs) -> list[tuple[float, Inputs]]:
         """The forms in which an example is shown in training, each with its share. The first is the usual one."""
@@ -75,14 +51,7 @@ class Network(Trained):
             if share
         ]
         checks = [pair(example, example.inputs, 1.0) for example in validation]
-        torch.manual_seed(seed)
-        network = self.build()
-        self.adapt(network, pairs, train[0].inputs.pets[0].voxel_mm)
-        stages = [
-            replace(stage, schedule=warm_cosine) if self.schedule == "cosine" else stage for stage in self.stages()
-        ]
-        data = Patches(pairs, checks, self.patch, self.batch, self.reach(), seed)
-        return self.trained(network, stages, data, train, validation, device, checkpoint)
+        return self.fit_pairs(pairs, checks, train, validation, seed, device, checkpoint)
 
     def apply(self, inputs: Inputs, model: Model, device: Device) -> np.ndarray:
         # Far from any activity, such as outside the reconstructed circle, the answer is zero and not the net's bias.

@@ -101,7 +101,7 @@ class Trained(Denoiser, Learned):
     purpose = "Networks that denoise images"
 
     conserve_mm: float = Field(20.0, ge=0, le=200)
-    """The output keeps the input's activity over regions of this FWHM; 0 leaves it as the network gives it."""
+    """The output keeps the input's activity over regions of this FWHM; with 0 it is neither rescaled nor guarded."""
 
     def cost(self, size: Size) -> Cost:
         return Cost(NETWORK_MB + 18 * size.image_mb, 5 + 4 * size.image_mb)

@@ -13,9 +13,9 @@ from lowpet.acquisition.slices import rebinned_scan, some_slices
 from lowpet.acquisition.split import split_counts
 from lowpet.image.gaussian import blur
 from lowpet.image.image import Image
-from lowpet.image.masks import bulk_level
-from lowpet.image.placement import placed
-from lowpet.image.resample import resample
+from lowpet.image.masks import Uptake
+from lowpet.image.placement import check_coverage
+from lowpet.image.resample import resample, resample_like
 from lowpet.recon.em import last, osem
 from lowpet.runtime.device import Device
 from lowpet.runtime.tensors import as_tensor
@@ -53,11 +53,13 @@ class Problem:
     @classmethod
     def of(cls, scan: Acquisition, mr: Image | None, psf_mm: float, device: Device) -> Problem:
         """`mr` may be on any grid, and is placed by its affine."""
-        geometry, smooth = scan.geometry, _smooth_uptake(scan, device)
-        level = bulk_level(smooth[::2, ::2, ::2]) or 1.0
+        geometry, uptake, guide = scan.geometry, Uptake(_smooth_uptake(scan, device)), None
+        level = uptake.level or 1.0
         scaled = replace(scan, scale=scan.scale * level, scatter=scan.scatter and scan.scatter.scaled(1 / level))
-        masks = [mask if (mask := smooth > share * level).any() else ~mask for share in (_BODY_SHARE, 0.5)]
-        guide = None if mr is None else geometry.image(placed(mr, geometry.volume(smooth)))
+        masks = [mask if (mask := uptake.above(share)).any() else ~mask for share in (_BODY_SHARE, 0.5)]
+        if mr is not None:
+            check_coverage(mr, pet := geometry.volume(uptake.smoothed))
+            guide = geometry.image(resample_like(mr, pet))
         counts = as_tensor(scan.counts).to(device.tensors)
         return cls(scaled.model(psf_mm, device), counts, geometry, level, masks[0], masks[1], guide)
 

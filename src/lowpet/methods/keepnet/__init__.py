@@ -1,6 +1,5 @@
 """The shipped denoiser: one model for any dose, with or without MR, that keeps lesions."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -10,6 +9,7 @@ lazy import numpy as np
 lazy import torch
 lazy from torch import nn
 
+from lowpet.methods._cost import Cost, Size
 from lowpet.methods._denoiser import Estimate, Example, Inputs, Model, OneInput
 from lowpet.methods._trained import Trained
 from lowpet.runtime.shipped import ROOT
@@ -21,10 +21,8 @@ lazy from lowpet.learn.parts import Stage, warm_cosine
 lazy from lowpet.methods.keepnet.inputs import Prepared, guide
 lazy from lowpet.methods.keepnet.network import In, Out, keepnet
 lazy from lowpet.methods.keepnet.training import Perturbed, Scan, loss
-lazy from lowpet.methods.keepnet.validity import interval, safe_smoothing, unfamiliar
+lazy from lowpet.methods.keepnet.validity import Smoothed, interval, safe_fwhm_mm, unfamiliar
 lazy from lowpet.runtime.device import Device
-
-log = logging.getLogger(__name__)
 
 _RATES = {"fine-tuned": 1e-4, "new": 7e-4}
 _HALO = 16
@@ -32,21 +30,31 @@ _MOST_MISMATCH = 0.6  # 4 to 5 mm
 
 
 class Keepnet(OneInput, Trained):
+    """Denoises a head at any dose, with or without MR, and no training.
+
+    A 3D U-net estimates the uptake without noise or the scanner's blur, and a 90 % interval for each voxel. An image
+    unlike those that it learned from is smoothed instead. The model card, resources/README.md, gives its limits.
+    """
+
     name = "keepnet"
     reference = "lowpet's model card"
     mr = "either"
     shipped = ROOT / "resources/keepnet.safetensors"
     has_uncertainty = True
+    recommended = True
 
     weights: Literal["shipped", "fine-tuned", "new"] = "shipped"
-    """The last two learn from the study's training subjects: from the shipped weights on, or from nothing."""
+    """The shipped weights need no training. The study's training subjects can fine-tune them, or train new ones."""
     patch: int = Field(32, ge=12)
-    """Edge of the training patches, in voxels."""
+    """Each training patch is a cube with this many voxels along its edge."""
     batch: int = Field(3, ge=1)
+    """Each training step takes this many patches."""
     learning_rate: float | None = Field(None, gt=0)
-    """At the peak of the schedule: by default 1e-4 for fine-tuning, and 7e-4 for new weights."""
+    """The learning rate peaks at this value: by default 1e-4 for fine-tuning, and 7e-4 for new weights."""
     bfloat16: bool = True
+    """Training uses bfloat16 where the processor has it, which is twice as fast."""
     conserve_mm: float = Field(40.0, ge=0, le=200)
+    """The output keeps the input's activity over regions of this FWHM. With 0 it is neither rescaled nor guarded."""
 
     @property
     def learns(self) -> bool:
@@ -54,6 +62,13 @@ class Keepnet(OneInput, Trained):
 
     def build(self) -> nn.Module:
         return keepnet()
+
+    def fit_cost(self, size: Size, examples: int) -> Cost:
+        """It holds one form of each example, in half precision."""
+        return super().fit_cost(size, 0) + Cost(6 * examples * size.image_mb, examples * size.image_mb / 3)
+
+    def voxels_per_step(self, size: Size) -> float:
+        return self.patch**3 * self.batch
 
     def reach(self) -> Reach:
         return Reach(_HALO, tile=128)
@@ -89,12 +104,13 @@ class Keepnet(OneInput, Trained):
     def estimate(self, inputs: Inputs, model: Model, device: Device) -> Estimate:
         pet = inputs.pets[0]
         ready = Prepared.of(pet, inputs.mr)
-        image, half_width, fwhm_mm = safe_smoothing(pet, ready.noise)
-        if cause := unfamiliar(ready, inputs.source_voxel_mm, model.training["noise"]):
-            return Estimate(
-                image, half_width, f"{cause}, so it was smoothed by {fwhm_mm:.1f} mm instead", used_mr=False
-            )
+        cause = unfamiliar(ready, inputs.source_voxel_mm, model.training["noise"])
+        smoothed = Smoothed.of(pet, safe_fwhm_mm(ready.noise), cause or "")
+        if cause:
+            return smoothed
 
+        image, half_width = smoothed.image, smoothed.half_width  # these stay outside the head's box
+        assert half_width is not None
         network, channels = self.loaded(model).to(device.networks), torch.from_numpy(guide(ready.channels, device))
         out, fallback = predict(network, channels, self.reach()), None
         if inputs.mr is not None and out[Out.MISMATCH][ready.core].sigmoid().mean() > _MOST_MISMATCH:

@@ -6,7 +6,7 @@ import numpy as np
 
 from lowpet.image.gaussian import blur, smooth
 from lowpet.image.image import Image
-from lowpet.image.masks import bounding_box, bulk_level
+from lowpet.image.masks import Uptake, bounding_box
 from lowpet.image.nlm import guided_means
 from lowpet.methods.keepnet.network import In
 from lowpet.runtime.device import CPU, Device
@@ -26,19 +26,20 @@ class Prepared:
     @classmethod
     def of(cls, pet: Image, mr: Image | None, needed: np.ndarray | None = None) -> Prepared:
         """The box holds the uptake, and the mask `needed`."""
-        smoothed = blur(pet.data, 10.0, pet.voxel_mm)
-        level = bulk_level(smoothed[::2, ::2, ::2]) or 1.0
-        head = smoothed > 0.2 * level
+        uptake = Uptake.of(pet)
+        level, head = uptake.level or 1.0, uptake.above()
         litres = np.count_nonzero(head) * float(pet.voxel_mm.prod()) / 1e6
         head |= not litres
         box = bounding_box(head if needed is None else head | needed, _MARGIN)
-        core = smoothed[box] > 0.6 * level if litres else head
+        core = uptake.above(0.6)[box] if litres else head
         channels = np.zeros((len(In), *core.shape), np.float32)
         channels[: In.MR] = _pet_channels(pet.data[box] / np.float32(level), pet.voxel_mm)
         if mr is not None:
             channels[In.MR], channels[In.HAS_MR] = _mr_channel(mr.data[box], core), 1
             channels[In.MR_CONTRAST] = mr_contrast(channels[In.MR], pet.voxel_mm)
-        return cls(box, channels, core, level, float(np.exp(np.median(channels[In.NOISE][core]))), litres)
+        # For the same counts, an image that may go below zero is less rough than one in which EM has made spikes.
+        noise = np.exp(np.median(channels[In.NOISE][core])) * (1 + np.mean(channels[In.PET][core] < 0))
+        return cls(box, channels, core, level, float(noise), litres)
 
 
 def mr_contrast(mr: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import torch
+from nibabel.affines import from_matvec
 from scipy.spatial.transform import Rotation
-from torch.nn import functional
 
 from lowpet.image.gaussian import smooth
 from lowpet.image.image import Image
@@ -16,6 +15,7 @@ from lowpet.image.resample import resample_like
 from lowpet.simulate.anatomy import BRAIN_TISSUES, Tissue
 from lowpet.simulate.lesions import Lesion, random_field
 from lowpet.simulate.phantom import WHITE_MATTER_BQ_PER_ML, grid_for, textured, tissue_table
+from lowpet.simulate.warp import warped
 
 _THESIS_SHARE = 0.3  # of the phantoms, whose tissues are nearly those of the standard one
 _STRIATUM, _DEEP_GREY = (11, 50, 12, 51, 26, 58), (10, 49, 11, 50, 12, 51, 13, 52)  # FreeSurfer's labels
@@ -51,17 +51,8 @@ def _warped(labels: Image, rng: np.random.Generator) -> Image:
     """At a random size, pose and smooth warp, and mirrored half the time."""
     turn = Rotation.from_rotvec(rng.uniform(-1, 1, 3) * [14, 7, 7], degrees=True).as_matrix()
     linear = turn * rng.uniform(0.94, 1.1, 3) * [rng.choice([-1, 1]), 1, 1]
-    affine = np.eye(4)
-    affine[:3, 3] = (1 - np.array(_SHAPE)) / 2
-    knots_mm = np.stack(np.meshgrid(*(np.linspace(first, -first, 33) for first in affine[:3, 3]), indexing="ij"), -1)
-    warp_mm = rng.uniform(1, 3) * np.stack([random_field((33,) * 3, 32.0, np.full(3, 8.0), rng) for _ in range(3)], -1)
-    source_mm = knots_mm @ linear.T + warp_mm + rng.uniform(-1, 1, 3) * [4, 4, 25]
-    indices = (source_mm - labels.affine[:3, 3]) @ np.linalg.inv(labels.affine[:3, :3]).T
-    knots = torch.tensor((2 * indices / (np.array(labels.shape) - 1) - 1)[..., ::-1].copy()).float()
-    places = functional.interpolate(knots.movedim(3, 0)[None], _SHAPE, mode="trilinear", align_corners=True)
-    source = torch.from_numpy(labels.data).float()[None, None]
-    data = functional.grid_sample(source, places.movedim(1, 4), "nearest", align_corners=True)[0, 0].numpy()
-    return Image(data.astype(np.uint8), affine, labels.facts)
+    warp_mm = rng.uniform(1, 3) * np.stack([random_field((33,) * 3, 32.0, np.full(3, 8.0), rng) for _ in range(3)])
+    return warped(labels, _SHAPE, from_matvec(linear, rng.uniform(-1, 1, 3) * [4, 4, 25]), warp_mm)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """How the shipped denoiser learns: patches whose MR is in place, misleading, out of place or absent."""
 
-import hashlib
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -15,6 +14,7 @@ from lowpet.image.regions import Region
 from lowpet.learn.blocks import fitted
 from lowpet.learn.inference import Reach, as_input, predict
 from lowpet.learn.parts import nrmse
+from lowpet.learn.step import data_hash
 from lowpet.methods.keepnet.inputs import guide, mr_contrast, mr_value
 from lowpet.methods.keepnet.network import FAR_MM, In, Out
 from lowpet.simulate.lesions import Lesion, random_field
@@ -131,11 +131,9 @@ class Perturbed:
         self._reach, self._voxel_mm, self._seed = reach, voxel_mm, seed
 
     def identity(self) -> str:
-        digest = hashlib.sha256(repr(self._seed).encode())
-        for scan in self._train + self._validation:
-            for part in (scan.fixed, scan.mr):
-                digest.update(b"" if part is None else part.numpy().data)
-        return digest.hexdigest()
+        return data_hash(
+            self._seed, (part for scan in self._train + self._validation for part in (scan.fixed, scan.mr))
+        )
 
     def _corner(self, scan: Scan, rng: np.random.Generator) -> np.ndarray:
         size = np.array(scan.brain.shape)
