@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -22,11 +23,19 @@ from lowpet.scanner.grid import Grid
 
 Store = Callable[[str, Callable[[], np.ndarray]], np.ndarray]  # gives the array of this name, making it if need be
 _ROUGH_EVENTS, _ROUGH_PAIRS = 1 << 20, 1 << 23
-_RECIPE = b"sensitivity 1"  # change it with anything that changes a sensitivity image, so that stored ones are not used
+_PACKAGE = Path(__file__).parents[1]
+_LAYERS = "runtime", "image", "scanner", "projectors", "corrections", "acquisition"  # all that this file can import
 
 
 def no_store(name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
     return make()
+
+
+@cache
+def _code_digest(package: Path) -> bytes:
+    """Of the source that computes a sensitivity image, so that a stored one is not used after that has changed."""
+    sources = sorted(path for layer in _LAYERS for kind in ("py", "cu") for path in package.glob(f"{layer}/**/*.{kind}"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
 
 
 def _data(values: np.ndarray) -> Tensor:
@@ -94,7 +103,7 @@ class EventList(Acquisition):
 
     def _name(self, grid: Grid) -> str:
         """Of all that the sensitivity depends on."""
-        digest = hashlib.sha256(_RECIPE + repr((self.geometry.scanner, grid, self.most_pairs)).encode())
+        digest = hashlib.sha256(_code_digest(_PACKAGE) + repr((self.geometry.scanner, grid, self.most_pairs)).encode())
         digest.update(repr(self.mu and self.mu.grid).encode())
         for part in (*self.norm.pairs, self.geometry.window.holds, *([self.mu.per_cm] if self.mu else [])):
             digest.update(np.ascontiguousarray(part).data)

@@ -1,6 +1,5 @@
 """Estimating a scan's scatter, which depends on the image that it helps to correct."""
 
-import logging
 from dataclasses import replace
 
 import numpy as np
@@ -8,17 +7,18 @@ import torch
 
 from lowpet.acquisition.data import Acquisition
 from lowpet.acquisition.listmode import Tally
-from lowpet.corrections.attenuation import MuMap
 from lowpet.corrections.scatter.estimate import Scatter, fit_to_tails
 from lowpet.corrections.scatter.single import SingleScatter
 from lowpet.image.image import Image
+from lowpet.recon.em import last
+from lowpet.recon.aml import aml
+from lowpet.corrections.attenuation import WATER_PER_CM
+from lowpet.corrections.scatter.outside import scatter_from_outside
 from lowpet.image.resample import resample
-from lowpet.recon.em import last, osem
 from lowpet.runtime.progress import progress
 from lowpet.scanner.grid import Grid
 
-log = logging.getLogger(__name__)
-
+_OUTSIDE_SHARE = 0.7
 _ROUNDS = 3
 _VOXEL_MM = 6.0
 _FEWEST_COUNTS = 30_000  # in a subset, for voxels of that size
@@ -42,20 +42,29 @@ def with_scatter(acquisition: Acquisition, found: Tally, tails: np.ndarray) -> A
     single = SingleScatter(scanner, mu.volume)
     sensitivity, modelled = model.sensitivity * (acquisition.scale / rough.scale), 0.0
 
+    outside = scatter_from_outside(scanner, mu.volume)
+    outside_slabs = np.reshape([acquisition.scale * part.slab_sums(all_efficiencies) for part in outside], (-1, *all_randoms.shape))
+    tissue = torch.from_numpy(resample(mu.volume, grid.shape, grid.affine).data > WATER_PER_CM / 2)
+    seen_tissue = max(float(sensitivity[tissue].sum()), 1e-30)
+
     for _ in progress(range(_ROUNDS), "scatter"):
-        image = last(osem(model, counts, 2, 14, _FEWEST_COUNTS))
+        image = last(aml(model, counts, 2, 14))
         activity = Image(image.numpy(), grid.affine)
         scatter = Scatter.simulated(scanner, single, activity)
         slabs = acquisition.scale * scatter.slab_sums(all_efficiencies)
-        # The image has absorbed the scatter not yet modelled; trues and scatter together must explain the same counts.
         trues = float((image * sensitivity).sum())
-        balance = (trues + modelled) / max(trues + slabs[in_window].sum(), 1e-30)
-        by_slab = balance * fit_to_tails(*(part[tails] for part in (balance * slabs, found.overview, all_randoms)))
-        scatter, slabs = scatter.scaled(by_slab), slabs * by_slab
+        level = _OUTSIDE_SHARE * max(trues, 0) / seen_tissue
+        guesses = level * outside_slabs
+        # The image has absorbed the scatter not yet modelled; trues and scatter together must explain the same counts.
+        balance = (trues + modelled) / max(trues + slabs[in_window].sum() + guesses[:, in_window].sum(), 1e-30)
+        by_slab, by_end = (balance * f for f in fit_to_tails(
+            *(part[tails] for part in (balance * slabs, found.overview, all_randoms)), balance * guesses[:, tails]))
+        print(balance,by_slab/balance,by_end/balance)
+        scatter, slabs = scatter.scaled(by_slab), slabs * by_slab + np.tensordot(by_end, guesses, 1)
+        scatter = replace(scatter, nodes=sum((np.float32(level * f) * part.nodes for f, part in zip(by_end, outside)), scatter.nodes))
         before, modelled = modelled, float(slabs[in_window].sum())
         model = replace(model, background=rough.scattered(scatter).mul_(efficiency).add_(randoms))
 
-    _warn_if_misplaced(activity, mu)
     if sigma_mm := acquisition.timing_sigma_mm:
         scatter = scatter.timed(single, activity, sigma_mm)
     facts = {
@@ -63,12 +72,3 @@ def with_scatter(acquisition: Acquisition, found: Tally, tails: np.ndarray) -> A
         "ScatterTailScale": [float(by_slab.mean() / balance) if balance else 1.0],
     }
     return replace(acquisition, scatter=scatter, facts=acquisition.facts | facts)
-
-
-def _warn_if_misplaced(activity: Image, mu: MuMap) -> None:
-    in_air = activity.data[resample(mu.volume, activity.shape, activity.affine).data < 0.005].sum()
-    if in_air > 0.2 * activity.data.sum():
-        share = 100 * in_air / activity.data.sum()
-        log.warning(
-            "%.0f %% of the activity lies where the mu-map shows air; check that it belongs to this scan", share
-        )

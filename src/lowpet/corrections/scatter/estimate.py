@@ -19,7 +19,7 @@ from lowpet.scanner.rings import SLABS, Scanner
 _MULTIPLE_SHARE, _MULTIPLE_SIGMA = 0.17, 0.149  # the second in scanner radii: 50 mm on the mMR
 
 # What is believed before the tails are seen: the simulation's own scale, within these standard deviations.
-_OVERALL_DOUBT, _SLAB_DOUBT = 0.3, 0.1
+_OVERALL_DOUBT, _SLAB_DOUBT, _OUTSIDE_DOUBT = 0.3, 0.1, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,16 +111,23 @@ class Scatter:
         return out
 
 
-def fit_to_tails(expected: np.ndarray, prompts: np.ndarray, randoms: np.ndarray) -> np.ndarray:
-    """A factor for each slab's scatter. The arguments are (rays, slabs), for the rays that miss the object.
+def fit_to_tails(
+    expected: np.ndarray, prompts: np.ndarray, randoms: np.ndarray, outside: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A factor for each slab of the `expected` scatter, and one for each guess at the scatter from `outside`.
 
+    The arguments are (rays, slabs) for the rays that miss the object, and `outside` is (guesses, rays, slabs).
     This is the posterior mean under a Gaussian prior around 1, so that sparse tails move the estimate only as far
     as their counts justify, and no tails leave the physical scale.
     """
+    parts = np.concatenate([expected * np.eye(SLABS)[:, None], outside]).reshape(SLABS + len(outside), expected.size)
+    total = expected + outside.sum(axis=0)
     # The randoms estimate is as noisy as the randoms. Its mean is used, since weights must not follow the noise.
-    variance = expected + 2 * randoms.sum(axis=0) / max(len(randoms), 1) + 1e-30
-    evidence = (expected**2 / variance).sum(axis=0)
-    pull = (expected * (prompts - randoms - expected) / variance).sum(axis=0)
+    variance = total + 2 * randoms.sum(axis=0) / max(len(randoms), 1) + 1e-30
+    weighted = parts / variance.ravel()
+    evidence, residual = weighted @ parts.T, weighted @ (prompts - randoms - total).ravel()
     distance = np.subtract.outer(np.arange(SLABS), np.arange(SLABS))
-    prior = _OVERALL_DOUBT**2 + _SLAB_DOUBT**2 * np.exp(-0.5 * (distance / 2) ** 2)
-    return np.maximum(1 + np.linalg.solve(np.eye(SLABS) + prior * evidence, prior @ pull), 0)
+    prior = _OUTSIDE_DOUBT**2 * np.eye(len(parts))
+    prior[:SLABS, :SLABS] = _OVERALL_DOUBT**2 + _SLAB_DOUBT**2 * np.exp(-0.5 * (distance / 2) ** 2)
+    factors = np.maximum(1 + np.linalg.solve(np.eye(len(parts)) + prior @ evidence, prior @ residual), 0)
+    return factors[:SLABS], factors[SLABS:]

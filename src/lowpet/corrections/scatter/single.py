@@ -51,7 +51,7 @@ def _path_integrals(image: np.ndarray, points: np.ndarray, steps: np.ndarray) ->
                 elif entered:
                     break
                 x, y, z = x + dx, y + dy, z + dz
-            out[0, detector, n], out[1, detector, n] = total if total > 1e-25 else 0, first / total
+            out[0, detector, n], out[1, detector, n] = total if abs(total) > 1e-25 else 0, first / total
             out[2, detector, n] = np.sqrt(abs(second / total - (first / total) ** 2))
     return out
 
