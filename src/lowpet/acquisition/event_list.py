@@ -34,7 +34,9 @@ def no_store(name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
 @cache
 def _code_digest(package: Path) -> bytes:
     """Of the source that computes a sensitivity image, so that a stored one is not used after that has changed."""
-    sources = sorted(path for layer in _LAYERS for kind in ("py", "cu") for path in package.glob(f"{layer}/**/*.{kind}"))
+    sources = sorted(
+        path for layer in _LAYERS for kind in ("py", "cu") for path in package.glob(f"{layer}/**/*.{kind}")
+    )
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
 
 

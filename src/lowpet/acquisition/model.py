@@ -70,6 +70,9 @@ class AcquisitionModel:
         """The true counts expected from one unit of activity in each voxel."""
         if self.all_lines:
             return self._back(self.all_lines.sensitivity().to(self.factors) * self.all_lines.share)
+        for parts in self._subsets.values():
+            if all("sensitivity" in vars(part) for part in parts):  # they have it already
+                return sum((part.sensitivity for part in parts[1:]), parts[0].sensitivity)
         return self._back(self.projector.adjoint(self.factors))
 
     @property

@@ -1,26 +1,114 @@
-from collections.abc import Iterator
+"""EM without its bias at low counts.
+
+EM's image cannot be negative. With few counts in a voxel it fits single events with spikes, and so takes randoms and
+scatter for activity: deep and cold regions, and the ends of the bed, read high. Each cure here fades as counts grow.
+"""
+
+import math
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
 from lowpet.acquisition.model import DATA_AXES, AcquisitionModel
-from lowpet.recon.em import uniform_start, usable_subsets
+from lowpet.projectors.psf import spread
+from lowpet.recon.em import em_update, total_sensitivity, uniform_start, usable_subsets, without_subnormals
 from lowpet.runtime.progress import progress
 
-SHIFT = 0.15
+_SHIFT_PER_MM3 = 0.15  # the counts that the lower bound stands for
+_MOST_SHIFT_PER_PROMPT = 20.0  # more would lessen the bias no further, and slow the convergence of small sources
+
+_SIEVE_FWHM_MM = 14.0
+_SIEVE_TRUES_PER_MM3 = 0.06  # where half of a coefficient is spread
+_FEWEST_EVENTS_PER_SUBSET = 3_000
+
+Update = Callable[[int, Tensor], Tensor]  # takes the number of a subset, and may not change the image that it is given
 
 
-def aml(model, counts, iterations, subsets=1, shift=SHIFT, start=None):
+def aml(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: int = 1) -> Iterator[Tensor]:
+    """Yields the image (..., x, y, z) after each iteration of `subsets` updates.
+
+    A lower bound below zero needs every line's counts, so a list of events is reconstructed on a sieve instead.
+    """
+    return (sieve_em if model.all_lines else shifted_em)(model, counts, iterations, subsets)
+
+
+def shifted_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: int) -> Iterator[Tensor]:
+    """EM with the lower bound -c (Byrne 1998; Van Slambrouck et al. 2015): for z = x + c,
+
+        z <- z / s * A^T((m + A c) / (A z + r))
+
+    c s is the same number of counts in every voxel, so the bound is deepest where the scanner sees least. Where x is
+    far above c this is EM, and where it is far below, weighted least squares, which has no bias.
+    """
     parts = model.subsets(subsets)
-    sens = sum((part.sensitivity for part in parts[1:]), parts[0].sensitivity) * model.support
-    vx, vy, vz = model.projector.grid.voxel_mm
-    depth = (shift * vx * vy * vz / sens).nan_to_num_(0, 0)
-    shifted = [part.forward(depth) + part.select(counts) for part in parts]
-    image = (uniform_start(model, parts, counts) if start is None else start) + depth
-    average = usable_subsets(subsets, float(counts.sum(DATA_AXES).min())) < subsets
-    for it in progress(range(iterations), "EM"):
-        total = 0
-        for part, data in zip(parts, shifted):
-            image = part.adjoint_of_ratio(image, data).div_(part.sensitivity).nan_to_num_(1.0, 1.0).mul_(image)
-            total = total + image
-        yield (total / subsets if average and it else image) - depth
+    sensitivity = total_sensitivity(model, parts)
+    most = _MOST_SHIFT_PER_PROMPT * counts.sum(DATA_AXES, keepdim=True) / model.support.sum()
+    shift = (most.clamp(max=_SHIFT_PER_MM3 * _voxel_mm3(model)) / sensitivity).nan_to_num_(0.0, 0.0)
+    shifted = [part.forward(shift).add_(part.select(counts)) for part in parts]
+
+    def update(number: int, image: Tensor) -> Tensor:
+        return em_update(parts[number], shifted[number], image)
+
+    image = uniform_start(model, parts, counts) + shift
+    for number in progress(range(iterations), "EM"):
+        image, result = _iteration(update, image, subsets, averaged=number > 0)
+        yield result - shift
+
+
+def sieve_subsets(subsets: int, counts: Tensor) -> int:
+    """How many subsets a list of events is split into. The number of updates stays."""
+    return usable_subsets(subsets, counts.shape[-3], _FEWEST_EVENTS_PER_SUBSET)
+
+
+def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: int) -> Iterator[Tensor]:
+    """EM on a sieve (Snyder and Miller 1985), for a list of events: x = K a = w a + G((1 - w) a) / G 1, and
+
+        a <- a / K^T s * K^T A^T(m / (A K a + r))
+
+    G is a Gaussian. w = n / (n + n0) follows the density n of trues that the image explains nearby, anew for each
+    iteration, so whatever has counts enough keeps its resolution.
+    """
+
+    def blur(image: Tensor) -> Tensor:
+        return spread(image, _SIEVE_FWHM_MM, model.projector.grid.voxel_mm, model.projector.device)
+
+    parts = model.subsets(sieve_subsets(subsets, counts))
+    sensitivity = model.sensitivity * model.support  # subsets of events have equal shares of it
+    inside = ((sensitivity > 0) / blur(torch.ones_like(sensitivity))).contiguous()
+    image = coefficients = uniform_start(model, [model], counts)
+    kept, smeared, scale = (torch.empty_like(image) for _ in range(3))  # w, 1 - w, and 1 over a subset's K^T s
+
+    def forward(values: Tensor) -> Tensor:
+        return blur(smeared * values).mul_(inside).addcmul_(kept, values)
+
+    def adjoint(values: Tensor) -> Tensor:
+        return blur(inside * values).mul(smeared).addcmul_(kept, values)
+
+    def update(number: int, values: Tensor) -> Tensor:
+        part = parts[number % len(parts)]
+        return adjoint(part.adjoint_of_ratio(forward(values), part.select(counts))).mul_(scale).mul_(values)
+
+    for number in progress(range(iterations), "EM"):
+        density = blur(image * sensitivity).mul_(inside) / _voxel_mm3(model)
+        torch.div(density, density + _SIEVE_TRUES_PER_MM3, out=kept)
+        torch.sub(1, kept, out=smeared)
+        torch.div(len(parts), adjoint(sensitivity), out=scale).nan_to_num_(0.0, 0.0)
+        coefficients, result = _iteration(update, coefficients, subsets, averaged=number > 0)
+        yield (image := forward(result))
+
+
+def _iteration(update: Update, image: Tensor, updates: int, averaged: bool) -> tuple[Tensor, Tensor]:
+    """The image to go on from, and the one to show.
+
+    Each update leans towards its own subset's noise. The mean over an iteration weighs all counts alike; in the first
+    iteration it would hold too much of the uniform start.
+    """
+    total = torch.zeros_like(image)
+    for number in range(updates):
+        total += (image := update(number, image))
+    return without_subnormals(image), total.div_(updates) if averaged else image
+
+
+def _voxel_mm3(model: AcquisitionModel) -> float:
+    return math.prod(model.projector.grid.voxel_mm)

@@ -27,10 +27,20 @@ def usable_subsets(subsets: int, counts: float, fewest: float = FEWEST_COUNTS_PE
     return max(n for n in range(1, subsets + 1) if subsets % n == 0 and (n == 1 or counts / n >= fewest))
 
 
+def total_sensitivity(model: AcquisitionModel, parts: list[AcquisitionModel]) -> Tensor:
+    """The model's, within its support. It is the sum of its subsets', which saves a back-projection."""
+    return sum((part.sensitivity for part in parts[1:]), parts[0].sensitivity) * model.support
+
+
+def without_subnormals(image: Tensor) -> Tensor:
+    """In place. Values on their way to zero would become subnormal, which processors handle slowly."""
+    return image.masked_fill_(image < 1e-18 * image.mean(_IMAGE, keepdim=True), 0)
+
+
 def uniform_start(model: AcquisitionModel, parts: list[AcquisitionModel], counts: Tensor) -> Tensor:
     """At the level that explains the counts. `parts` are the model's subsets."""
     total = counts.sum(DATA_AXES, keepdim=True)
-    seen = sum((part.sensitivity for part in parts[1:]), parts[0].sensitivity) * model.support
+    seen = total_sensitivity(model, parts)
     trues = torch.maximum(total - model.background_total, total / 10)
     return (seen > 0) * (trues / seen.sum(_IMAGE, keepdim=True)).nan_to_num(0.0, 0.0)
 
@@ -54,9 +64,7 @@ def osem(
         for number in range(subsets):
             part = parts[number % len(parts)]
             image = update(part, part.select(counts), image)
-        # Values on their way to zero would become subnormal, which processors handle slowly.
-        image = image.masked_fill_(image < 1e-18 * image.mean(_IMAGE, keepdim=True), 0)
-        yield image
+        yield without_subnormals(image)
 
 
 def last(iterates: Iterator[Tensor]) -> Tensor:

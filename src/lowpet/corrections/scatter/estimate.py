@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 from scipy.interpolate import CubicSpline
+from scipy.linalg import block_diag
 
 from lowpet.corrections.scatter.single import NODE_CRYSTALS, NODE_RINGS, SingleScatter, node_positions
 from lowpet.corrections.scatter.time_of_flight import TOF_REACH, TOF_STEPS, interpolated
@@ -19,7 +20,7 @@ from lowpet.scanner.rings import SLABS, Scanner
 _MULTIPLE_SHARE, _MULTIPLE_SIGMA = 0.17, 0.149  # the second in scanner radii: 50 mm on the mMR
 
 # What is believed before the tails are seen: the simulation's own scale, within these standard deviations.
-_OVERALL_DOUBT, _SLAB_DOUBT, _OUTSIDE_DOUBT = 0.3, 0.1, 1.0
+_OVERALL_DOUBT, _SLAB_DOUBT = 0.3, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,10 @@ class Scatter:
         place = (np.add.outer(*[np.arange(NODE_RINGS)] * 2) / (2 * NODE_RINGS - 2)) * SLABS - 0.5
         factor = np.interp(place, np.arange(SLABS), np.broadcast_to(by_slab, SLABS))
         return replace(self, nodes=(self.nodes * factor[:, None, :, None]).astype(np.float32))
+
+    def plus(self, other: Scatter) -> Scatter:
+        """The sum of two that have no profiles yet."""
+        return Scatter(self.scanner, self.nodes + other.nodes)
 
     @property
     def step_mm(self) -> float:
@@ -112,22 +117,24 @@ class Scatter:
 
 
 def fit_to_tails(
-    expected: np.ndarray, prompts: np.ndarray, randoms: np.ndarray, outside: np.ndarray
+    expected: np.ndarray, prompts: np.ndarray, randoms: np.ndarray, outside: tuple[np.ndarray, np.ndarray, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A factor for each slab of the `expected` scatter, and one for each guess at the scatter from `outside`.
+    """A factor for each slab of the `expected` scatter, and the activity of each source outside the scanner.
 
-    The arguments are (rays, slabs) for the rays that miss the object, and `outside` is (guesses, rays, slabs).
-    This is the posterior mean under a Gaussian prior around 1, so that sparse tails move the estimate only as far
+    The arrays are (rays, slabs), for the rays that miss the object. `outside` has the scatter (sources, rays, slabs)
+    from one unit of activity in each source, and the mean and standard deviation of what that activity is believed
+    to be. The result is the posterior mean under a Gaussian prior, so that sparse tails move the estimate only as far
     as their counts justify, and no tails leave the physical scale.
     """
-    parts = np.concatenate([expected * np.eye(SLABS)[:, None], outside]).reshape(SLABS + len(outside), expected.size)
-    total = expected + outside.sum(axis=0)
+    sources, activity, doubt = outside
+    believed = np.append(np.ones(SLABS), activity)
+    parts = np.concatenate([expected * np.eye(SLABS)[:, None], sources]).reshape(len(believed), expected.size)
+    total = (believed @ parts).reshape(expected.shape)
     # The randoms estimate is as noisy as the randoms. Its mean is used, since weights must not follow the noise.
     variance = total + 2 * randoms.sum(axis=0) / max(len(randoms), 1) + 1e-30
     weighted = parts / variance.ravel()
-    evidence, residual = weighted @ parts.T, weighted @ (prompts - randoms - total).ravel()
+    evidence, pull = weighted @ parts.T, weighted @ (prompts - randoms - total).ravel()
     distance = np.subtract.outer(np.arange(SLABS), np.arange(SLABS))
-    prior = _OUTSIDE_DOUBT**2 * np.eye(len(parts))
-    prior[:SLABS, :SLABS] = _OVERALL_DOUBT**2 + _SLAB_DOUBT**2 * np.exp(-0.5 * (distance / 2) ** 2)
-    factors = np.maximum(1 + np.linalg.solve(np.eye(len(parts)) + prior @ evidence, prior @ residual), 0)
-    return factors[:SLABS], factors[SLABS:]
+    prior = block_diag(_OVERALL_DOUBT**2 + _SLAB_DOUBT**2 * np.exp(-0.5 * (distance / 2) ** 2), np.diag(doubt**2))
+    fitted = np.maximum(believed + np.linalg.solve(np.eye(len(believed)) + prior @ evidence, prior @ pull), 0)
+    return fitted[:SLABS], fitted[SLABS:]
