@@ -34,9 +34,8 @@ def no_store(name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
 @cache
 def _code_digest(package: Path) -> bytes:
     """Of the source that computes a sensitivity image, so that a stored one is not used after that has changed."""
-    sources = sorted(
-        path for layer in _LAYERS for kind in ("py", "cu") for path in package.glob(f"{layer}/**/*.{kind}")
-    )
+    files = (path for layer in _LAYERS for path in (package / layer).rglob("*"))
+    sources = sorted(path for path in files if path.suffix in {".py", ".cu"})
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
 
 

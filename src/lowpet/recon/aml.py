@@ -18,7 +18,7 @@ from lowpet.runtime.progress import progress
 _SHIFT_PER_MM3 = 0.15  # the counts that the lower bound stands for
 _MOST_SHIFT_PER_PROMPT = 20.0  # more would lessen the bias no further, and slow the convergence of small sources
 
-_SIEVE_FWHM_MM = 14.0
+_SIEVE_FWHM_MM = 16.0
 _SIEVE_TRUES_PER_MM3 = 0.06  # where half of a coefficient is spread
 _FEWEST_EVENTS_PER_SUBSET = 3_000
 
@@ -67,7 +67,8 @@ def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: 
         a <- a / K^T s * K^T A^T(m / (A K a + r))
 
     G is a Gaussian. w = n / (n + n0) follows the density n of trues that the image explains nearby, anew for each
-    iteration, so whatever has counts enough keeps its resolution.
+    iteration, so whatever has counts enough keeps its resolution. K x is what is yielded, since a fit on a sieve
+    rings at edges.
     """
 
     def blur(image: Tensor) -> Tensor:
@@ -95,7 +96,7 @@ def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: 
         torch.sub(1, kept, out=smeared)
         torch.div(len(parts), adjoint(sensitivity), out=scale).nan_to_num_(0.0, 0.0)
         coefficients, result = _iteration(update, coefficients, subsets, averaged=number > 0)
-        yield (image := forward(result))
+        yield (image := forward(forward(result)))
 
 
 def _iteration(update: Update, image: Tensor, updates: int, averaged: bool) -> tuple[Tensor, Tensor]:

@@ -4,15 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from lowpet.acquisition.data import Acquisition
 from lowpet.acquisition.listmode import Tally
-from lowpet.corrections.scatter.estimate import Scatter, fit_to_tails
-from lowpet.corrections.scatter.outside import TISSUE_PER_CM, open_ends
+from lowpet.corrections.scatter.estimate import OUTSIDE_SHARE, Scatter, fit_to_tails
+from lowpet.corrections.scatter.outside import scatter_from_outside
 from lowpet.corrections.scatter.single import SingleScatter
 from lowpet.image.image import Image
-from lowpet.image.resample import resample
 from lowpet.recon.aml import aml
 from lowpet.recon.em import last
 from lowpet.runtime.progress import progress
@@ -20,7 +18,6 @@ from lowpet.scanner.grid import Grid
 
 _ROUNDS = 3
 _VOXEL_MM = 6.0
-_OUTSIDE_SHARE = 0.7  # of the uptake at an end, taken to go on beyond it: halfway to a phantom that stops soon after
 
 
 def with_scatter(acquisition: Acquisition, found: Tally, tails: np.ndarray) -> Acquisition:
@@ -39,28 +36,27 @@ def with_scatter(acquisition: Acquisition, found: Tally, tails: np.ndarray) -> A
     randoms, all_efficiencies = model.background, acquisition.scale * acquisition.norm.slab_sums(scanner)
     all_randoms = found.randoms(acquisition.norm.randoms_slab_sums(acquisition.singles, scanner))
     in_window = window.holds.reshape(tails.shape)
-    single, ends = SingleScatter(scanner, mu.volume), open_ends(scanner, mu.volume)
-    outside = np.reshape([end.scatter.slab_sums(all_efficiencies) for end in ends], (-1, *all_randoms.shape))
+    single = SingleScatter(scanner, mu.volume)
     sensitivity, modelled = model.sensitivity * (acquisition.scale / rough.scale), 0.0
-    in_tissue = sensitivity * torch.from_numpy(resample(mu.volume, grid.shape, grid.affine).data > TISSUE_PER_CM)
+    ends, outside = list[Scatter](), np.empty((0, *all_randoms.shape))
 
-    for _ in progress(range(_ROUNDS), "scatter"):
+    for number in progress(range(_ROUNDS), "scatter"):
         image = last(aml(model, counts, 2, 14))
         activity, trues = Image(image.numpy(), grid.affine), max(float((image * sensitivity).sum()), 0.0)
         scatter = Scatter.simulated(scanner, single, activity)
         slabs = scatter.slab_sums(all_efficiencies)
-        beyond = _OUTSIDE_SHARE * np.array([_uptake(image, in_tissue, end.slices) for end in ends])
+        if number == 1:  # the first image that is corrected for scatter; the tails set the amount in later rounds
+            ends = scatter_from_outside(scanner, mu.volume, activity)
+            outside = np.reshape([end.slab_sums(all_efficiencies) for end in ends], (-1, *slabs.shape))
         # The image has absorbed the scatter not yet modelled; trues and scatter together must explain the same counts.
-        simulated = float((slabs + np.tensordot(beyond, outside, 1))[in_window].sum())
-        balance = (trues + modelled) / max(trues + simulated, 1e-30) if trues else 0.0
-        doubt = np.maximum(beyond, _uptake(image, in_tissue, slice(None)))
-        tail_scale, beyond = fit_to_tails(
-            *(part[tails] for part in (balance * slabs, found.overview, all_randoms)),
-            outside=(outside[:, tails], balance * beyond, balance * doubt),
+        simulated = float((slabs + OUTSIDE_SHARE * outside.sum(axis=0))[in_window].sum())
+        balance = (trues + modelled) / (trues + simulated) if trues else 0.0
+        by_slab, by_end = fit_to_tails(
+            balance * slabs[tails], balance * outside[:, tails], found.overview[tails], all_randoms[tails]
         )
-        scatter, slabs = scatter.scaled(balance * tail_scale), slabs * (balance * tail_scale)
-        for end, uptake, from_end in zip(ends, beyond, outside, strict=True):
-            scatter, slabs = scatter.plus(end.scatter.scaled(uptake)), slabs + uptake * from_end
+        scatter, slabs = scatter.scaled(balance * by_slab), slabs * (balance * by_slab)
+        for end, from_end, factor in zip(ends, outside, balance * by_end, strict=True):
+            scatter, slabs = scatter.plus(end.scaled(factor)), slabs + factor * from_end
         before, modelled = modelled, float(slabs[in_window].sum())
         model = replace(model, background=rough.scattered(scatter).mul_(efficiency).add_(randoms))
 
@@ -68,11 +64,6 @@ def with_scatter(acquisition: Acquisition, found: Tally, tails: np.ndarray) -> A
         scatter = scatter.timed(single, activity, sigma_mm)
     facts = {
         "ScatterFraction": [float(100 * slabs.sum() / max(slabs.sum() + max(trues + before - modelled, 0), 1e-30))],
-        "ScatterTailScale": [float(tail_scale.mean())],
+        "ScatterTailScale": [float(by_slab.mean())],
     }
     return replace(acquisition, scatter=scatter, facts=acquisition.facts | facts)
-
-
-def _uptake(image: Tensor, weights: Tensor, slices: slice) -> float:
-    """The weighted mean over some slices; not below 0."""
-    return max(float((image * weights)[..., slices].sum() / (weights[..., slices].sum() + 1e-30)), 0.0)

@@ -21,6 +21,8 @@ _MULTIPLE_SHARE, _MULTIPLE_SIGMA = 0.17, 0.149  # the second in scanner radii: 5
 
 # What is believed before the tails are seen: the simulation's own scale, within these standard deviations.
 _OVERALL_DOUBT, _SLAB_DOUBT = 0.3, 0.1
+# The same for a body that goes on beyond an end. A patient gives about 1, and a phantom that stops soon after, 0.5.
+OUTSIDE_SHARE, _OUTSIDE_DOUBT = 0.9, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,24 +119,25 @@ class Scatter:
 
 
 def fit_to_tails(
-    expected: np.ndarray, prompts: np.ndarray, randoms: np.ndarray, outside: tuple[np.ndarray, np.ndarray, np.ndarray]
+    expected: np.ndarray, outside: np.ndarray, prompts: np.ndarray, randoms: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A factor for each slab of the `expected` scatter, and the activity of each source outside the scanner.
+    """A factor for each slab of the `expected` scatter, and one for the scatter from `outside` each open end.
 
-    The arrays are (rays, slabs), for the rays that miss the object. `outside` has the scatter (sources, rays, slabs)
-    from one unit of activity in each source, and the mean and standard deviation of what that activity is believed
-    to be. The result is the posterior mean under a Gaussian prior, so that sparse tails move the estimate only as far
-    as their counts justify, and no tails leave the physical scale.
+    The arguments are (rays, slabs) for the rays that miss the object, and `outside` is (ends, rays, slabs). This is
+    the posterior mean under a Gaussian prior, so that sparse tails move the estimate only as far as their counts
+    justify, and no tails leave the physical scale.
     """
-    sources, activity, doubt = outside
-    believed = np.append(np.ones(SLABS), activity)
-    parts = np.concatenate([expected * np.eye(SLABS)[:, None], sources]).reshape(len(believed), expected.size)
+    believed = np.repeat([1, OUTSIDE_SHARE], [SLABS, len(outside)])
+    parts = np.concatenate([expected * np.eye(SLABS)[:, None], outside]).reshape(len(believed), expected.size)
     total = (believed @ parts).reshape(expected.shape)
     # The randoms estimate is as noisy as the randoms. Its mean is used, since weights must not follow the noise.
     variance = total + 2 * randoms.sum(axis=0) / max(len(randoms), 1) + 1e-30
     weighted = parts / variance.ravel()
     evidence, pull = weighted @ parts.T, weighted @ (prompts - randoms - total).ravel()
     distance = np.subtract.outer(np.arange(SLABS), np.arange(SLABS))
-    prior = block_diag(_OVERALL_DOUBT**2 + _SLAB_DOUBT**2 * np.exp(-0.5 * (distance / 2) ** 2), np.diag(doubt**2))
+    prior = block_diag(
+        _OVERALL_DOUBT**2 + _SLAB_DOUBT**2 * np.exp(-0.5 * (distance / 2) ** 2),
+        _OUTSIDE_DOUBT**2 * np.eye(len(outside)),
+    )
     fitted = np.maximum(believed + np.linalg.solve(np.eye(len(believed)) + prior @ evidence, prior @ pull), 0)
     return fitted[:SLABS], fitted[SLABS:]
