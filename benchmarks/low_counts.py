@@ -126,8 +126,8 @@ def abdomen():
         [*(np.isin(organs, labels) for labels in uptake), hounsfield > -30, hounsfield > -400],
         [*uptake.values(), 0.8, 0.3],
     )
-    affine, duration_s = centred_grid(mu.shape, 3.0)[0], float(os.environ.get("ABDOMEN_S", 6.0))
-    scan = photon_scan("abdomen", BQ_PER_ML * activity * body, mu.clip(min=0) * body, affine, duration_s)
+    affine = centred_grid(mu.shape, 3.0)[0]
+    scan = photon_scan("abdomen", BQ_PER_ML * activity * body, mu.clip(min=0) * body, affine, 4.5)
     acquisition = scan.acquire()
     for method in METHODS:
         image, row = timed(method, acquisition)

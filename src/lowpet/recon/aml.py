@@ -22,7 +22,9 @@ _SIEVE_FWHM_MM = 16.0
 _SIEVE_TRUES_PER_MM3 = 0.06  # where half of a coefficient is spread
 _FEWEST_EVENTS_PER_SUBSET = 3_000
 
-Update = Callable[[int, Tensor], Tensor]  # takes the number of a subset, and may not change the image that it is given
+_QUIET_COUNTS_PER_SUBSET = 1_000_000
+
+Update = Callable[[int, Tensor], Tensor]  # from a subset's number and an image to the next image
 
 
 def aml(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: int = 1) -> Iterator[Tensor]:
@@ -50,9 +52,9 @@ def shifted_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets
     def update(number: int, image: Tensor) -> Tensor:
         return em_update(parts[number], shifted[number], image)
 
-    image = uniform_start(model, parts, counts) + shift
+    image, noisy = uniform_start(model, parts, counts) + shift, _noisy(counts, subsets)
     for number in progress(range(iterations), "EM"):
-        image, result = _iteration(update, image, subsets, averaged=number > 0)
+        image, result = _iteration(update, image, subsets, noisy and number > 0)
         yield result - shift
 
 
@@ -67,8 +69,8 @@ def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: 
         a <- a / K^T s * K^T A^T(m / (A K a + r))
 
     G is a Gaussian. w = n / (n + n0) follows the density n of trues that the image explains nearby, anew for each
-    iteration, so whatever has counts enough keeps its resolution. K x is what is yielded, since a fit on a sieve
-    rings at edges.
+    iteration, so whatever has counts enough keeps its resolution. A fit on a sieve rings at edges, so the share
+    (1 - w)^3 of x is blurred by G once more before it is yielded.
     """
 
     def blur(image: Tensor) -> Tensor:
@@ -76,15 +78,16 @@ def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: 
 
     parts = model.subsets(sieve_subsets(subsets, counts))
     sensitivity = model.sensitivity * model.support  # subsets of events have equal shares of it
-    inside = ((sensitivity > 0) / blur(torch.ones_like(sensitivity))).contiguous()
+    inside = (sensitivity > 0) / blur(torch.ones_like(sensitivity))
     image = coefficients = uniform_start(model, [model], counts)
-    kept, smeared, scale = (torch.empty_like(image) for _ in range(3))  # w, 1 - w, and 1 over a subset's K^T s
+    noisy = _noisy(counts, subsets)
+    kept, smeared, scale = (image.new_empty(image.shape) for _ in range(3))  # w, 1 - w, and 1 over a subset's K^T s
 
     def forward(values: Tensor) -> Tensor:
         return blur(smeared * values).mul_(inside).addcmul_(kept, values)
 
     def adjoint(values: Tensor) -> Tensor:
-        return blur(inside * values).mul(smeared).addcmul_(kept, values)
+        return blur(inside * values).mul_(smeared).addcmul_(kept, values)
 
     def update(number: int, values: Tensor) -> Tensor:
         part = parts[number % len(parts)]
@@ -94,20 +97,27 @@ def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: 
         density = blur(image * sensitivity).mul_(inside) / _voxel_mm3(model)
         torch.div(density, density + _SIEVE_TRUES_PER_MM3, out=kept)
         torch.sub(1, kept, out=smeared)
-        torch.div(len(parts), adjoint(sensitivity), out=scale).nan_to_num_(0.0, 0.0)
-        coefficients, result = _iteration(update, coefficients, subsets, averaged=number > 0)
-        yield (image := forward(forward(result)))
+        torch.div(len(parts), adjoint(sensitivity.expand_as(image)), out=scale).nan_to_num_(0.0, 0.0)
+        coefficients, result = _iteration(update, coefficients, subsets, noisy and number > 0)
+        ringing = (image := forward(result)) * smeared**3
+        yield blur(ringing).mul_(inside).add_(image - ringing)
+
+
+def _noisy(counts: Tensor, subsets: int) -> bool:
+    """Whether an update leans notably towards its own subset's noise."""
+    return float(counts.sum(DATA_AXES).min()) < _QUIET_COUNTS_PER_SUBSET * subsets
 
 
 def _iteration(update: Update, image: Tensor, updates: int, averaged: bool) -> tuple[Tensor, Tensor]:
-    """The image to go on from, and the one to show.
+    """The image to go on from, and the one to show: the same, or the mean over the updates.
 
-    Each update leans towards its own subset's noise. The mean over an iteration weighs all counts alike; in the first
-    iteration it would hold too much of the uniform start.
+    That mean weighs all subsets alike. In the first iteration it would hold too much of the uniform start.
     """
     total = torch.zeros_like(image)
     for number in range(updates):
-        total += (image := update(number, image))
+        image = update(number, image)
+        if averaged:
+            total += image
     return without_subnormals(image), total.div_(updates) if averaged else image
 
 
