@@ -127,7 +127,7 @@ def abdomen():
         [*uptake.values(), 0.8, 0.3],
     )
     affine = centred_grid(mu.shape, 3.0)[0]
-    scan = photon_scan("abdomen", BQ_PER_ML * activity * body, mu.clip(min=0) * body, affine, 4.5)
+    scan = photon_scan("abdomen", BQ_PER_ML * activity * body, mu.clip(min=0) * body, affine, 2.0)
     acquisition = scan.acquire()
     for method in METHODS:
         image, row = timed(method, acquisition)

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from functools import cache
 
 import nibabel as nib
 import numpy as np
@@ -33,32 +34,34 @@ from lowpet.simulate.events import EventSimulator
 from lowpet.simulate.poisson import expected_scan, realisation
 
 RING = plain_cylinder(150.0, 12, 6.0, 144, 300.0)
+SCANNER = Cylinder(RING).detectors(Norm.ideal(RING)).scanner
+GEOMETRY = Geometry(SCANNER, Grid.around(SCANNER, (0, 0), 72, 3.0), scanner_to_ras("HFS"))
+BLANK = GEOMETRY.volume(np.zeros(GEOMETRY.grid.shape, np.float32))
+X, Y, Z = world(BLANK.shape, BLANK.affine)
+WATER, DISTANCE = np.hypot(X, Y) < 60, np.sqrt((X - 22.5) ** 2 + (Y - 1.5) ** 2 + Z**2)
+# Activity, water, prompts and realisations. The first has as many counts in a mL as 0.3 M give in 30 cm of water.
+PHANTOMS = {
+    "uniform": (WATER, WATER, 15_000, 6),
+    "lesion": (WATER + 99 * (DISTANCE < 10), WATER, 50_000, 1),
+    "point": (DISTANCE < 1, np.hypot(X, Y) < 6, 10_000, 1),
+}
 
 
-def phantom(activity_at, water_mm=60):
-    """Activity, mu and the voxels' distances from the axis and from the middle slice."""
-    scanner = Cylinder(RING).detectors(Norm.ideal(RING)).scanner
-    geometry = Geometry(scanner, Grid.around(scanner, (0, 0), 72, 3.0), scanner_to_ras("HFS"))
-    blank = geometry.volume(np.zeros(geometry.grid.shape, np.float32))
-    x, y, z = world(blank.shape, blank.affine)
-    images = activity_at(x, y, z), 0.096 * (np.hypot(x, y) < water_mm)
-    return *(blank.with_data(np.float32(image)) for image in images), (x, y, z)
-
-
-def scans(kind, pet, mu, counts, number=1):
+@cache
+def scans(name, kind):
+    activity, water, counts, number = PHANTOMS[name]
+    images, stored = [BLANK.with_data(np.float32(each)) for each in (activity, 0.096 * water)], {}
     if kind == "sinograms":
-        expected = expected_scan(pet, mu, counts, scanner=replace(RING, timing_ps=None))
+        expected = expected_scan(*images, counts, scanner=replace(RING, timing_ps=None))
         return [realisation(expected, seed) for seed in range(number)]
-    simulator, stored = EventSimulator(pet, mu, counts, RING), {}
-    lists = [simulator.realisation(seed) for seed in range(number)]
-    return [
-        replace(
-            each,
-            events=each.events if kind == "timed" else each.events.untimed(),
-            store=lambda name, make: stored[name] if name in stored else stored.setdefault(name, make()),
-        )
-        for each in lists
-    ]
+    if kind == "untimed":
+        return [replace(each, events=each.events.untimed()) for each in scans(name, "timed")]
+
+    def store(name, make):
+        return stored[name] if name in stored else stored.setdefault(name, make())
+
+    simulator = EventSimulator(*images, counts, RING)
+    return [replace(simulator.realisation(seed), store=store) for seed in range(number)]
 
 
 KINDS = pytest.mark.parametrize("kind", ["sinograms", "untimed", "timed"])
@@ -66,9 +69,7 @@ KINDS = pytest.mark.parametrize("kind", ["sinograms", "untimed", "timed"])
 
 @KINDS
 def test_few_counts_read_true_where_osem_reads_high(kind):
-    """As many counts in each mL as 0.3 M prompts give in 30 cm of water."""
-    pet, mu, (x, y, z) = phantom(lambda x, y, z: np.hypot(x, y) < 60)
-    inside, found = (np.hypot(x, y) < 45) & (abs(z) < 24), scans(kind, pet, mu, 15_000, 6)
+    inside, found = (np.hypot(X, Y) < 45) & (abs(Z) < 24), scans("uniform", kind)
     assert np.mean([Aml().run(scan, CPU)[0].data[inside].mean() for scan in found]) == pytest.approx(1, abs=0.03)
     with recording() as warnings:
         assert Osem().run(found[0], CPU)[0].facts["CountExcess"][0] > 0.08
@@ -77,26 +78,23 @@ def test_few_counts_read_true_where_osem_reads_high(kind):
 
 @KINDS
 def test_a_very_hot_lesion_keeps_its_activity_and_has_no_halo(kind):
-    pet, mu, (x, y, z) = phantom(lambda x, y, z: (np.hypot(x, y) < 60) + 99 * ((x - 20) ** 2 + y**2 + z**2 < 100))
-    distance, (scan,) = np.sqrt((x - 20) ** 2 + y**2 + z**2), scans(kind, pet, mu, 100_000)
+    activity, (scan,) = PHANTOMS["lesion"][0], scans("lesion", kind)
     image, plain = (method.run(scan, CPU)[0].data for method in (Aml(), Osem()))
-    assert image[distance < 18].sum() == pytest.approx(pet.data[distance < 18].sum(), rel=0.04)
-    assert image[distance < 7].mean() == pytest.approx(plain[distance < 7].mean(), rel=0.05)
-    assert image[(distance > 18) & (distance < 30)].mean() == pytest.approx(1, abs=0.25)
+    assert image[DISTANCE < 18].sum() == pytest.approx(activity[DISTANCE < 18].sum(), rel=0.04)
+    assert image[DISTANCE < 7].mean() == pytest.approx(plain[DISTANCE < 7].mean(), rel=0.05)
+    assert image[(DISTANCE > 18) & (DISTANCE < 30)].mean() == pytest.approx(1, abs=0.25)
 
 
 @KINDS
 def test_a_point_in_air_stays_a_point(kind):
-    pet, mu, (x, y, z) = phantom(lambda x, y, z: (x - 31.5) ** 2 + (y - 1.5) ** 2 + z**2 < 1, water_mm=6)
-    distance, (scan,) = np.sqrt((x - 31.5) ** 2 + (y - 1.5) ** 2 + z**2), scans(kind, pet, mu, 10_000)
-    image = Aml().run(scan, CPU)[0].data
-    assert image[distance < 7].sum() == pytest.approx(1, abs=0.08)
-    assert abs(image[(distance >= 7) & (distance < 20)].sum()) < 0.05
+    image = Aml().run(*scans("point", kind), CPU)[0].data
+    assert image[DISTANCE < 7].sum() == pytest.approx(1, abs=0.08)
+    assert abs(image[(DISTANCE >= 7) & (DISTANCE < 20)].sum()) < 0.05
 
 
 @pytest.fixture(scope="module")
 def events():
-    return scans("timed", *phantom(lambda x, y, z: np.hypot(x, y) < 60)[:2], 8000)[0]
+    return scans("uniform", "timed")[0]
 
 
 def test_every_device_gives_the_cpus_image(device, events):

@@ -68,9 +68,9 @@ def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: 
 
         a <- a / K^T s * K^T A^T(m / (A K a + r))
 
-    G is a Gaussian. w = n / (n + n0) follows the density n of trues that the image explains nearby, anew for each
-    iteration, so whatever has counts enough keeps its resolution. A fit on a sieve rings at edges, so the share
-    (1 - w)^3 of x is blurred by G once more before it is yielded.
+    G is a Gaussian. w = n^2 / (n^2 + n0^2) follows the density n of trues that the image explains nearby, anew
+    for each iteration, so whatever has counts enough keeps its resolution. A fit on a sieve rings at edges, so the
+    share (1 - w)^2 of x is blurred by G once more before it is yielded.
     """
 
     def blur(image: Tensor) -> Tensor:
@@ -94,12 +94,12 @@ def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: 
         return adjoint(part.adjoint_of_ratio(forward(values), part.select(counts))).mul_(scale).mul_(values)
 
     for number in progress(range(iterations), "EM"):
-        density = blur(image * sensitivity).mul_(inside) / _voxel_mm3(model)
-        torch.div(density, density + _SIEVE_TRUES_PER_MM3, out=kept)
-        torch.sub(1, kept, out=smeared)
+        density = blur(image * sensitivity).mul_(inside) / (_SIEVE_TRUES_PER_MM3 * _voxel_mm3(model))
+        torch.reciprocal(1 + density**2, out=smeared)
+        torch.sub(1, smeared, out=kept)
         torch.div(len(parts), adjoint(sensitivity.expand_as(image)), out=scale).nan_to_num_(0.0, 0.0)
         coefficients, result = _iteration(update, coefficients, subsets, noisy and number > 0)
-        ringing = (image := forward(result)) * smeared**3
+        ringing = (image := forward(result)) * smeared**2
         yield blur(ringing).mul_(inside).add_(image - ringing)
 
 
