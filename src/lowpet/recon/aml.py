@@ -19,7 +19,7 @@ _SHIFT_PER_MM3 = 0.15  # the counts that the lower bound stands for
 _MOST_SHIFT_PER_PROMPT = 20.0  # more would lessen the bias no further, and slow the convergence of small sources
 
 _SIEVE_FWHM_MM = 16.0
-_SIEVE_TRUES_PER_MM3 = 0.06  # where half of a coefficient is spread
+_SIEVE_TRUES_PER_MM3 = 0.15  # where half of a coefficient is spread
 _FEWEST_EVENTS_PER_SUBSET = 3_000
 
 _QUIET_COUNTS_PER_SUBSET = 1_000_000
@@ -69,8 +69,8 @@ def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: 
         a <- a / K^T s * K^T A^T(m / (A K a + r))
 
     G is a Gaussian. w = n^2 / (n^2 + n0^2) follows the density n of trues that the image explains nearby, anew
-    for each iteration, so whatever has counts enough keeps its resolution. A fit on a sieve rings at edges, so the
-    share (1 - w)^2 of x is blurred by G once more before it is yielded.
+    for each iteration, so whatever has counts enough keeps its resolution. A fit on a sieve rings at edges, so what
+    is yielded is x + (1 - w)^2 (G x / G 1 - x).
     """
 
     def blur(image: Tensor) -> Tensor:
@@ -99,8 +99,8 @@ def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: 
         torch.sub(1, smeared, out=kept)
         torch.div(len(parts), adjoint(sensitivity.expand_as(image)), out=scale).nan_to_num_(0.0, 0.0)
         coefficients, result = _iteration(update, coefficients, subsets, noisy and number > 0)
-        ringing = (image := forward(result)) * smeared**2
-        yield blur(ringing).mul_(inside).add_(image - ringing)
+        image = forward(result)
+        yield image.lerp(blur(image).mul_(inside), smeared**2)
 
 
 def _noisy(counts: Tensor, subsets: int) -> bool:
