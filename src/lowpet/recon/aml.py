@@ -70,7 +70,7 @@ def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: 
 
     G is a Gaussian. w = n^2 / (n^2 + n0^2) follows the density n of trues that the image explains nearby, anew
     for each iteration, so whatever has counts enough keeps its resolution. A fit on a sieve rings at edges, so what
-    is yielded is x + (1 - w)^2 (G x / G 1 - x).
+    is yielded is x + u (G(u x) - x G u) with u = 1 - w: an exchange that keeps both the total and a uniform image.
     """
 
     def blur(image: Tensor) -> Tensor:
@@ -99,8 +99,8 @@ def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: 
         torch.sub(1, smeared, out=kept)
         torch.div(len(parts), adjoint(sensitivity.expand_as(image)), out=scale).nan_to_num_(0.0, 0.0)
         coefficients, result = _iteration(update, coefficients, subsets, noisy and number > 0)
-        image = forward(result)
-        yield image.lerp(blur(image).mul_(inside), smeared**2)
+        image, sparse = forward(result), smeared * (sensitivity > 0)
+        yield image + sparse * (blur(sparse * image) - image * blur(sparse))
 
 
 def _noisy(counts: Tensor, subsets: int) -> bool:
