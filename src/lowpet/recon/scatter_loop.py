@@ -1,6 +1,5 @@
 """Estimating a scan's scatter, which depends on the image that it helps to correct."""
 
-import logging
 from dataclasses import replace
 
 import numpy as np
@@ -8,26 +7,24 @@ import torch
 
 from lowpet.acquisition.data import Acquisition
 from lowpet.acquisition.listmode import Tally
-from lowpet.corrections.attenuation import MuMap
-from lowpet.corrections.scatter.estimate import Scatter, fit_to_tails
+from lowpet.corrections.scatter.estimate import OUTSIDE_SHARE, Scatter, fit_to_tails
+from lowpet.corrections.scatter.outside import scatter_from_outside
 from lowpet.corrections.scatter.single import SingleScatter
 from lowpet.image.image import Image
-from lowpet.image.resample import resample
-from lowpet.recon.em import last, osem
+from lowpet.recon.aml import aml
+from lowpet.recon.em import last
 from lowpet.runtime.progress import progress
 from lowpet.scanner.grid import Grid
 
-log = logging.getLogger(__name__)
-
 _ROUNDS = 3
 _VOXEL_MM = 6.0
-_FEWEST_COUNTS = 30_000  # in a subset, for voxels of that size
 
 
 def with_scatter(acquisition: Acquisition, found: Tally, tails: np.ndarray) -> Acquisition:
     """Alternate a coarse reconstruction with scatter simulation, scaled to the prompts in the tails.
 
-    `tails` marks the rays that miss the object.
+    `tails` marks the rays that miss the object. Where the body runs past the scanner, the tails also give the
+    activity beyond.
     """
     mu = acquisition.mu
     assert mu is not None
@@ -36,39 +33,37 @@ def with_scatter(acquisition: Acquisition, found: Tally, tails: np.ndarray) -> A
     rough = acquisition.rough()
     counts, efficiency = torch.from_numpy(rough.counts), rough.efficiency()
     model = rough.model(grid=grid, efficiency=efficiency)
-    randoms, all_efficiencies = model.background, acquisition.norm.slab_sums(scanner)
+    randoms, all_efficiencies = model.background, acquisition.scale * acquisition.norm.slab_sums(scanner)
     all_randoms = found.randoms(acquisition.norm.randoms_slab_sums(acquisition.singles, scanner))
     in_window = window.holds.reshape(tails.shape)
     single = SingleScatter(scanner, mu.volume)
     sensitivity, modelled = model.sensitivity * (acquisition.scale / rough.scale), 0.0
+    ends, outside = list[Scatter](), np.empty((0, *all_randoms.shape))
 
-    for _ in progress(range(_ROUNDS), "scatter"):
-        image = last(osem(model, counts, 2, 14, _FEWEST_COUNTS))
-        activity = Image(image.numpy(), grid.affine)
+    for number in progress(range(_ROUNDS), "scatter"):
+        image = last(aml(model, counts, 2, 14))
+        activity, trues = Image(image.numpy(), grid.affine), max(float((image * sensitivity).sum()), 0.0)
         scatter = Scatter.simulated(scanner, single, activity)
-        slabs = acquisition.scale * scatter.slab_sums(all_efficiencies)
+        slabs = scatter.slab_sums(all_efficiencies)
+        if number == 1:  # the first image that is corrected for scatter; the tails set the amount in later rounds
+            ends = scatter_from_outside(scanner, mu.volume, activity)
+            outside = np.reshape([end.slab_sums(all_efficiencies) for end in ends], (-1, *slabs.shape))
         # The image has absorbed the scatter not yet modelled; trues and scatter together must explain the same counts.
-        trues = float((image * sensitivity).sum())
-        balance = (trues + modelled) / max(trues + slabs[in_window].sum(), 1e-30)
-        by_slab = balance * fit_to_tails(*(part[tails] for part in (balance * slabs, found.overview, all_randoms)))
-        scatter, slabs = scatter.scaled(by_slab), slabs * by_slab
+        simulated = float((slabs + OUTSIDE_SHARE * outside.sum(axis=0))[in_window].sum())
+        balance = (trues + modelled) / (trues + simulated) if trues else 0.0
+        by_slab, by_end = fit_to_tails(
+            balance * slabs[tails], balance * outside[:, tails], found.overview[tails], all_randoms[tails]
+        )
+        scatter, slabs = scatter.scaled(balance * by_slab), slabs * (balance * by_slab)
+        for end, from_end, factor in zip(ends, outside, balance * by_end, strict=True):
+            scatter, slabs = scatter.plus(end.scaled(factor)), slabs + factor * from_end
         before, modelled = modelled, float(slabs[in_window].sum())
         model = replace(model, background=rough.scattered(scatter).mul_(efficiency).add_(randoms))
 
-    _warn_if_misplaced(activity, mu)
     if sigma_mm := acquisition.timing_sigma_mm:
         scatter = scatter.timed(single, activity, sigma_mm)
     facts = {
         "ScatterFraction": [float(100 * slabs.sum() / max(slabs.sum() + max(trues + before - modelled, 0), 1e-30))],
-        "ScatterTailScale": [float(by_slab.mean() / balance) if balance else 1.0],
+        "ScatterTailScale": [float(by_slab.mean())],
     }
     return replace(acquisition, scatter=scatter, facts=acquisition.facts | facts)
-
-
-def _warn_if_misplaced(activity: Image, mu: MuMap) -> None:
-    in_air = activity.data[resample(mu.volume, activity.shape, activity.affine).data < 0.005].sum()
-    if in_air > 0.2 * activity.data.sum():
-        share = 100 * in_air / activity.data.sum()
-        log.warning(
-            "%.0f %% of the activity lies where the mu-map shows air; check that it belongs to this scan", share
-        )

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 from scipy.interpolate import CubicSpline
+from scipy.linalg import block_diag
 
 from lowpet.corrections.scatter.single import NODE_CRYSTALS, NODE_RINGS, SingleScatter, node_positions
 from lowpet.corrections.scatter.time_of_flight import TOF_REACH, TOF_STEPS, interpolated
@@ -20,6 +21,8 @@ _MULTIPLE_SHARE, _MULTIPLE_SIGMA = 0.17, 0.149  # the second in scanner radii: 5
 
 # What is believed before the tails are seen: the simulation's own scale, within these standard deviations.
 _OVERALL_DOUBT, _SLAB_DOUBT = 0.3, 0.1
+# The same for a body that goes on beyond an end. A patient gives about 1, and a phantom that stops soon after, 0.5.
+OUTSIDE_SHARE, _OUTSIDE_DOUBT = 0.9, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,10 @@ class Scatter:
         place = (np.add.outer(*[np.arange(NODE_RINGS)] * 2) / (2 * NODE_RINGS - 2)) * SLABS - 0.5
         factor = np.interp(place, np.arange(SLABS), np.broadcast_to(by_slab, SLABS))
         return replace(self, nodes=(self.nodes * factor[:, None, :, None]).astype(np.float32))
+
+    def plus(self, other: Scatter) -> Scatter:
+        """The sum of two that have no profiles yet."""
+        return Scatter(self.scanner, self.nodes + other.nodes)
 
     @property
     def step_mm(self) -> float:
@@ -111,16 +118,26 @@ class Scatter:
         return out
 
 
-def fit_to_tails(expected: np.ndarray, prompts: np.ndarray, randoms: np.ndarray) -> np.ndarray:
-    """A factor for each slab's scatter. The arguments are (rays, slabs), for the rays that miss the object.
+def fit_to_tails(
+    expected: np.ndarray, outside: np.ndarray, prompts: np.ndarray, randoms: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A factor for each slab of the `expected` scatter, and one for the scatter from `outside` each open end.
 
-    This is the posterior mean under a Gaussian prior around 1, so that sparse tails move the estimate only as far
-    as their counts justify, and no tails leave the physical scale.
+    The arguments are (rays, slabs) for the rays that miss the object, and `outside` is (ends, rays, slabs). This is
+    the posterior mean under a Gaussian prior, so that sparse tails move the estimate only as far as their counts
+    justify, and no tails leave the physical scale.
     """
+    believed = np.repeat([1, OUTSIDE_SHARE], [SLABS, len(outside)])
+    parts = np.concatenate([expected * np.eye(SLABS)[:, None], outside]).reshape(len(believed), expected.size)
+    total = (believed @ parts).reshape(expected.shape)
     # The randoms estimate is as noisy as the randoms. Its mean is used, since weights must not follow the noise.
-    variance = expected + 2 * randoms.sum(axis=0) / max(len(randoms), 1) + 1e-30
-    evidence = (expected**2 / variance).sum(axis=0)
-    pull = (expected * (prompts - randoms - expected) / variance).sum(axis=0)
+    variance = total + 2 * randoms.sum(axis=0) / max(len(randoms), 1) + 1e-30
+    weighted = parts / variance.ravel()
+    evidence, pull = weighted @ parts.T, weighted @ (prompts - randoms - total).ravel()
     distance = np.subtract.outer(np.arange(SLABS), np.arange(SLABS))
-    prior = _OVERALL_DOUBT**2 + _SLAB_DOUBT**2 * np.exp(-0.5 * (distance / 2) ** 2)
-    return np.maximum(1 + np.linalg.solve(np.eye(SLABS) + prior * evidence, prior @ pull), 0)
+    prior = block_diag(
+        _OVERALL_DOUBT**2 + _SLAB_DOUBT**2 * np.exp(-0.5 * (distance / 2) ** 2),
+        _OUTSIDE_DOUBT**2 * np.eye(len(outside)),
+    )
+    fitted = np.maximum(believed + np.linalg.solve(np.eye(len(believed)) + prior @ evidence, prior @ pull), 0)
+    return fitted[:SLABS], fitted[SLABS:]
