@@ -62,6 +62,19 @@ class Header:
             spellings[0], f"is {text[:80]!r}; write a plain number, below 1e15 and with a point for decimals"
         )
 
+    def triple(self, key: str) -> list[float] | None:
+        """A list of three numbers, written {x, y, z}."""
+        if (text := self.text(key)) is None:
+            return None
+        try:
+            if len(values := [float(part) for part in text.strip("{}").split(",")]) == 3 and all(
+                abs(value) < _LARGEST for value in values
+            ):
+                return values
+        except ValueError:
+            pass
+        raise self.error(key, f"is {text[:80]!r}; write three numbers as {{x, y, z}}")
+
     def positive(self, *spellings: str) -> float | None:
         """Scanners write 0 for what they do not know."""
         if (value := self.number(*spellings)) is not None and value < 0:

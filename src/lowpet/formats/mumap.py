@@ -1,36 +1,97 @@
 """Mu-maps from NIfTI, DICOM or Interfile, in 1/cm and patient coordinates."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from lowpet.formats.images import checked, read_image
 from lowpet.formats.interfile import Header
+from lowpet.formats.petsird import is_petsird
+from lowpet.formats.siemens import positions
+from lowpet.formats.siemens.positions import GANTRY_OFFSET, TABLE_HOME, TABLE_ORIGIN, Positions
 from lowpet.image.image import MOST_VOXELS, Image
 from lowpet.image.masks import bulk_level
 from lowpet.runtime.errors import InputError
+from lowpet.scanner.orientation import scanner_to_ras
 
 _DENSEST_PER_CM = 0.5
 _PER_CM = {"1/cm": 1.0, "1/mm": 10.0, "1/m": 0.01, "1e-4/cm": 1e-4}
 
 
-def read_mu_map(path: Path, to_ras: np.ndarray) -> Image:
-    """`to_ras` places an Interfile image, which lies along the scanner's axes."""
+def read_mu_maps(paths: Sequence[Path | str], to_ras: np.ndarray, listmode: Path | str) -> list[Image]:
+    """A scan's maps, placed with the gantry offset and the table's position that its DICOM files give."""
+    known: Positions = {}
+    for path in paths:
+        known |= positions.of_series(Path(path))
+    if paths and not is_petsird(Path(listmode)):
+        known |= positions.of_listmode(Path(listmode))
+    return [read_mu_map(Path(path), to_ras, known) for path in paths]
+
+
+def read_mu_map(path: Path, to_ras: np.ndarray, known: Positions | None = None) -> Image:
+    """`to_ras` places an Interfile image, which lies along the scanner's axes.
+
+    The result's facts are `Hardware`, for the scanner's own table and coil maps, and any `GantryOffsetRAS` by which
+    the map was moved.
+    """
+    known = known or {}
     if path.is_file() and (header := Header.read(path)):
-        volume = checked(_read_interfile(header), path, constant=True).moved(to_ras)
-    else:
-        volume = read_image(path, constant=True)
+        volume = checked(_read_interfile(header), path, constant=True)
+        if header.text("$umap origin (pixels) [1]"):
+            volume = _on_table(volume, header, to_ras, known)
+            return Image(_per_cm(volume.with_facts(Units="1/cm"), path), to_ras @ volume.affine, {"Hardware": True})
+        return Image(_per_cm(volume, path), to_ras @ volume.affine)
+    volume = read_image(path, constant=True)
+    volume = Image(_per_cm(volume, path), volume.affine)
+    if GANTRY_OFFSET not in known:
+        return volume
+    shift = np.eye(4)
+    shift[:3, 3] = to_ras[:3, :3] @ (known[GANTRY_OFFSET] * [1, -1, -1])
+    return volume.moved(shift).with_facts(GantryOffsetRAS=shift[:3, 3].tolist())
+
+
+def _on_table(volume: Image, header: Header, to_ras: np.ndarray, known: Positions) -> Image:
+    """A hardware map in scanner coordinates, as NiftyPET places it.
+
+    Voxel i lies at (i - $umap origin) * voxel size + $origin offset from a point on the table. That point is at
+    GantryTableHomeOffset - TablePositionOrigin in the patient's LPS coordinates.
+    """
+    if not np.allclose(to_ras[:3, :3], scanner_to_ras("HFS")[:3, :3]):
+        raise header.error(
+            "$umap origin", "can be placed only for a patient who lies HFS; resample this map to patient coordinates"
+        )
+    given = {name: mm for name in (TABLE_HOME, TABLE_ORIGIN) if (mm := header.triple(name)) is not None}
+    known = known | {name: np.array(mm) for name, mm in given.items()}
+    for name, source in {TABLE_ORIGIN: "listmode", TABLE_HOME: "patient's mu-map"}.items():
+        if name not in known:
+            raise header.error(
+                "$umap origin",
+                f"places this map on the table, whose {name} is not known; give the {source} as the scanner's DICOM, "
+                f"or add the line '{name} := {{x, y, z}}', in mm, to this header",
+            )
+    point_mm = np.linalg.solve(to_ras, [*((known[TABLE_HOME] - known[TABLE_ORIGIN]) * [-1, -1, 1]), 1])[:3]
+    origin, offset_mm = (
+        np.array([header.number(f"{key} [{n}]") or 0.0 for n in (1, 2, 3)])
+        for key in ("$umap origin (pixels)", "$origin offset (mm)")
+    )
+    affine = volume.affine.copy()
+    affine[:3, 3] = point_mm + offset_mm - affine[:3, :3] @ origin
+    return Image(volume.data, affine)
+
+
+def _per_cm(volume: Image, path: Path) -> np.ndarray:
     if not volume.data.any():
         raise InputError(f"{path}: every voxel is 0; give a mu-map that shows the object")
     units = volume.facts.get("Units") or _evident_units(volume, path)
     if units == "HU":
-        return Image(_mu_from_hounsfield(volume.data), volume.affine)
+        return _mu_from_hounsfield(volume.data)
     if units not in _PER_CM:
         raise InputError(f"{path}: is in {units}, so it is not a mu-map or a CT")
     per_cm = np.maximum(volume.data * np.float32(_PER_CM[units]), 0)
     if (typical := bulk_level(per_cm)) > _DENSEST_PER_CM:
         raise InputError(f"{path}: is said to be in {units}, which makes it {typical:.3g} 1/cm; water is 0.096")
-    return Image(per_cm, volume.affine)
+    return per_cm
 
 
 def _mu_from_hounsfield(hounsfield: np.ndarray) -> np.ndarray:
@@ -61,11 +122,6 @@ def _evident_units(volume: Image, path: Path) -> str:
 
 def _read_interfile(header: Header) -> Image:
     """Centred as STIR centres it: the middle of z, and voxel n // 2 of x and y unless the header says otherwise."""
-    if header.text("$umap origin (pixels) [1]"):
-        raise header.error(
-            "$umap origin",
-            "places this hardware map on the table, not in the scanner; resample it to patient coordinates",
-        )
     axes = (1, 2, 3)
     sizes = [int(header.required(f"matrix size [{n}]")) for n in axes]
     voxel_mm = [header.required(f"scaling factor (mm/pixel) [{n}]", f"scale factor (mm/pixel) [{n}]") for n in axes]

@@ -1,6 +1,5 @@
 """From a measured scan's listmode data to counts and their model."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,21 +16,17 @@ from lowpet.corrections.suv import suv_per_bq_per_ml
 from lowpet.image.image import Image
 from lowpet.recon.extent import find_extent
 from lowpet.recon.motion import centre_of_mass_trace, motion_facts
+from lowpet.recon.mu_check.maps import ScanMaps
 from lowpet.recon.scatter_loop import with_scatter
 from lowpet.runtime.errors import InputError
+from lowpet.runtime.warnings import warn
 from lowpet.scanner.frame import Frame
 from lowpet.scanner.geometry import Geometry
 from lowpet.scanner.rings import MMR_VOXEL_MM
 
-log = logging.getLogger(__name__)
-
 Follow = Callable[[Acquisition], np.ndarray]
 _MOST_VOXELS_ACROSS = 600
-
-
-def _summed(mu_maps: list[Image], listmode: Listmode) -> MuMap | None:
-    to_scanner = np.linalg.inv(listmode.to_ras)
-    return MuMap.summed([part.moved(to_scanner) for part in mu_maps], listmode.scanner) if mu_maps else None
+_HARDWARE = "table and coils"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +34,7 @@ class MeasuredScan:
     """A scan with its corrections and its grid. Every correction that the inputs allow is made."""
 
     listmode: Listmode
-    mu_maps: list[Image]
-    mu: MuMap | None  # their sum
+    maps: ScanMaps | None
     geometry: Geometry
     tails: np.ndarray  # (views, radial bins): the rays that miss the object
     scatter: bool = True
@@ -58,25 +52,35 @@ class MeasuredScan:
         calibration: float = 1.0,
         trust_mu: bool = False,
     ) -> MeasuredScan:
-        """`mu_maps` are in 1/cm and patient coordinates, and add up."""
+        """`mu_maps` are in 1/cm and patient coordinates, and add up.
+
+        They are checked against the counts: a head's map that has moved is realigned, and any other that does not
+        fit is refused. With `trust_mu` they are used as they lie.
+        """
         for name, value in {"voxel size": voxel_mm, "calibration factor": calibration}.items():
             if not 0 < value < np.inf:
                 raise InputError(f"the {name} is {value}; it must be a positive number")
         listmode = listmode.with_norm(norm) if norm else listmode
         scanner, to_ras = listmode.scanner, listmode.to_ras
-        mu = _summed(mu_maps or [], listmode)
-        extent = find_extent(listmode, mu)
+        maps = ScanMaps.checked(listmode, mu_maps, trust_mu) if mu_maps else None
+        extent = find_extent(listmode, maps.mu if maps else None)
         geometry = Geometry.around(scanner, extent.points_mm, voxel_mm, to_ras)
         if (across := geometry.grid.shape[0]) > _MOST_VOXELS_ACROSS:
             raise InputError(
                 f"voxels of {voxel_mm:g} mm need a grid {across} wide, and the limit is {_MOST_VOXELS_ACROSS}; "
                 "choose larger voxels"
             )
-        scan = cls(listmode, mu_maps or [], mu, geometry, extent.tails, scatter, calibration)
-        if scan.uncorrected:
-            units = "" if scan.quantitative else "; the image is in arbitrary units, not Bq/mL"
-            log.warning("not corrected for %s%s", ", ".join(scan.uncorrected), units)
+        scan = cls(listmode, maps, geometry, extent.tails, scatter, calibration)
+        if not scan.quantitative:
+            warn(f"not corrected for {', '.join(scan.uncorrected)}; the image is in arbitrary units, not Bq/mL")
+        elif scan.uncorrected:
+            warn(f"not corrected for {_HARDWARE}, which no mu-map shows; any that were there make the image read low")
         return scan
+
+    @property
+    def mu(self) -> MuMap | None:
+        """The sum of the mu-maps, where the whole scan has the patient."""
+        return self.maps.mu if self.maps else None
 
     @property
     def uncorrected(self) -> list[str]:
@@ -86,6 +90,7 @@ class MeasuredScan:
             "calibration": self.listmode.detection.bq_s_per_count is not None,
             "randoms": True,
             "attenuation": self.mu is not None,
+            _HARDWARE: self.maps is None or self.maps.has_hardware,
             "scatter": self.mu is not None and self.scatter,
             "decay": tracer.half_life_s is not None,
             "branching": tracer.branching is not None,
@@ -94,7 +99,8 @@ class MeasuredScan:
 
     @property
     def quantitative(self) -> bool:
-        return not self.uncorrected
+        """Whether the image is in Bq/mL. Not every scan has a table or coils, so it is without their map too."""
+        return set(self.uncorrected) <= {_HARDWARE}
 
     @property
     def suv_factor(self) -> float | None:
@@ -106,7 +112,7 @@ class MeasuredScan:
         """One frame, or a sample of it, with randoms, dead time, decay and scatter of its own.
 
         `follow` is shown the counts without attenuation, and returns the transform that takes the patient from
-        where the first mu-map has them to where they are in this frame. The other maps are hardware, and stay.
+        where the mu-map has them to where they are in this frame. Maps of hardware stay.
         """
         return next(self.samples(frame or self.listmode.frame(), [draw], follow))
 
@@ -114,10 +120,17 @@ class MeasuredScan:
         self, frame: Frame, draws: Sequence[Draw | None], follow: Follow | None = None
     ) -> Iterator[Acquisition]:
         """`acquire` for each draw. An mMR file is read once for them all."""
+        placed = self.maps.in_frame(frame) if self.maps and follow is None else None
         for counted, draw in zip(self.listmode.counted(frame, self.geometry, draws), draws, strict=True):
-            yield self._corrected(counted, frame, draw, follow)
+            acquisition = self._calibrated(counted, frame, draw, warn_of_motion=follow is None)
+            if follow is not None:
+                movement = follow(acquisition)
+                placed = self.maps.in_frame(frame, movement) if self.maps else None
+            if placed:
+                acquisition = replace(acquisition, mu=placed.mu, facts=acquisition.facts | placed.facts)
+            yield acquisition if "scatter" in self.uncorrected else with_scatter(acquisition, counted.tally, self.tails)
 
-    def _corrected(self, counted: Counted, frame: Frame, draw: Draw | None, follow: Follow | None) -> Acquisition:
+    def _calibrated(self, counted: Counted, frame: Frame, draw: Draw | None, warn_of_motion: bool) -> Acquisition:
         listmode, geometry = self.listmode, self.geometry
         fraction, bq_s_per_count = 1.0 if draw is None else draw.fraction, listmode.detection.bq_s_per_count
         scale = fraction * counts_per_activity(listmode.tracer, frame, bq_s_per_count) / self.calibration
@@ -133,13 +146,8 @@ class MeasuredScan:
             "PromptRate": [found.prompts / (fraction * frame.duration_s)],
             "RandomRate": [found.delayeds / (fraction * frame.duration_s)],
         }
-        facts |= motion_facts(centre_of_mass_trace(found.moments, geometry.to_ras), warn=follow is None)
-        acquisition, mu = replace(counted.acquisition, scale=scale, facts=facts), self.mu
-        if follow is not None:
-            movement = follow(acquisition)
-            mu = _summed([part.moved(movement) for part in self.mu_maps[:1]] + self.mu_maps[1:], listmode)
-        acquisition = replace(acquisition, mu=mu)
-        return acquisition if "scatter" in self.uncorrected else with_scatter(acquisition, found, self.tails)
+        facts |= motion_facts(centre_of_mass_trace(found.moments, geometry.to_ras), warn=warn_of_motion)
+        return replace(counted.acquisition, scale=scale, facts=facts)
 
     def _facts(self, frame: Frame) -> dict[str, Any]:
         tracer = self.listmode.tracer

@@ -1,0 +1,1 @@
+"""Checking mu-maps against the emission data. `verdict.check_maps` is the entry."""

@@ -1,19 +1,16 @@
 """A scan as a small sinogram, on which a reconstruction takes a few hundredths of a second."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import torch
 from numba import njit
-from scipy import ndimage
 
 from lowpet.acquisition.model import AcquisitionModel
-from lowpet.corrections.scatter.estimate import Scatter
-from lowpet.corrections.scatter.single import SingleScatter
+from lowpet.image.gaussian import smooth
 from lowpet.image.image import Image
-from lowpet.image.masks import grow
-from lowpet.image.resample import resample
+from lowpet.image.masks import bulk_level, grow
 from lowpet.projectors.sinogram.projector import Projector
 from lowpet.recon.em import last, osem
 from lowpet.recon.mu_check.lines import Lines
@@ -27,7 +24,6 @@ from lowpet.scanner.rings import Scanner, plain_cylinder
 _CRYSTALS, _SPAN, _MOST_RING_DIFFERENCE = 126, 3, 13
 _VOXELS_IN_RADIUS = 41  # which makes them 8 mm on the mMR; a ring is two of them long
 _SLAB_SLICES = 3
-_MOST_SCATTER = 2.0  # times the simulation's, which lacks activity outside the scanner
 _SUBSETS, _FEWEST_COUNTS = 9, 3_000
 
 
@@ -40,6 +36,13 @@ def _bins(ends: tuple[np.ndarray, ...], cell: np.ndarray, ring: np.ndarray, rays
         ray = rays[cell[first], cell[second]]
         out[0, n], out[1, n] = ray >> 1, planes[ray & 1, ring[first], ring[second]]
     return out
+
+
+def pooled(sinogram: np.ndarray, views: int, bins: int) -> np.ndarray:
+    """Sums over this many views and radial bins."""
+    for axis, step in enumerate((views, bins)):
+        sinogram = np.add.reduceat(sinogram, np.arange(0, sinogram.shape[axis], step), axis)
+    return sinogram.astype(float)
 
 
 def _stand_in(real: Scanner) -> Scanner:
@@ -85,102 +88,39 @@ class CoarseScan:
         sampled, delayeds = histogram(lines.pairs, lines.efficiencies), histogram(lines.delayeds)
         by_ray = sampled.sum(axis=2, keepdims=True)
         self.efficiency = (by_ray * sampled.sum(axis=(0, 1)) / max(sampled.sum(), 1e-30)).astype(np.float32)
+        if not delayeds.any():  # a file without them: the emptiest radial bins show the randoms' level
+            counts, seen = self.prompts.sum(axis=(0, 2)), sampled.sum(axis=(0, 2))
+            delayeds = sampled * np.quantile(counts[seen > 0] / seen[seen > 0], 0.1)
         by_radial_bin = delayeds.sum(axis=(0, 2))[:, None] / np.maximum(by_ray.sum(axis=0), 1e-30)
-        self.randoms = (by_ray * by_radial_bin * delayeds.sum(axis=(0, 1)) / max(delayeds.sum(), 1)).astype(np.float32)
+        self.randoms = (by_ray * by_radial_bin * delayeds.sum(axis=(0, 1)) / max(delayeds.sum(), 1e-30)).astype(np.float32)
 
     def cells(self, sinogram: np.ndarray, views: int, bins: int, by_tilt: bool = False) -> np.ndarray:
         """Sums over this many views and radial bins, and over slabs of three slices."""
-        scanner = self.scanner
-        groups = scanner.plane_slice // _SLAB_SLICES
+        groups, difference = self.scanner.plane_slice // _SLAB_SLICES, self.scanner.plane_ring_difference
         if by_tilt:
-            groups = 3 * groups + np.sign(scanner.plane_ring_difference) * (np.abs(scanner.plane_ring_difference) > _SPAN) + 1
+            groups = 3 * groups + np.sign(difference) * (np.abs(difference) > _SPAN) + 1
         summed = np.asarray(sinogram, np.float32) @ np.eye(groups.max() + 1, dtype=np.float32)[groups]
-        for axis, step in enumerate((views, bins)):
-            summed = np.add.reduceat(summed, np.arange(0, summed.shape[axis], step), axis)
-        return np.asarray(summed, float)
-
-    def on_grid(self, volume: Image) -> np.ndarray:
-        return resample(volume, self.grid.shape, self.grid.affine).data
-
-    def shadow(self, mask: np.ndarray) -> np.ndarray:
-        """The bins whose lines come within a voxel of a mask."""
-        return np.asarray(self.projector.forward(grow(mask, 1).astype(np.float32)) > 0)
-
-    def model(self, mu_per_cm: np.ndarray | None = None, scatter: np.ndarray | float = 0.0) -> AcquisitionModel:
-        survival = 1.0 if mu_per_cm is None else np.exp(-0.1 * self.projector.forward(mu_per_cm))
-        return AcquisitionModel(self.projector, as_tensor(self.efficiency * survival), as_tensor(self.randoms + scatter))
+        return pooled(summed, views, bins)
 
     def reconstructed(self, model: AcquisitionModel, iterations: int = 1) -> torch.Tensor:
         return last(osem(model, torch.from_numpy(self.prompts), iterations, _SUBSETS, _FEWEST_COUNTS))
 
     @cached_property
     def uncorrected(self) -> Image:
-        """The image without correction for attenuation or scatter."""
-        return Image(self.reconstructed(self.model(), 2).numpy(), self.grid.affine)
+        """The image without correction for attenuation or scatter, smoothed, over its bulk level."""
+        model = AcquisitionModel(self.projector, as_tensor(self.efficiency), as_tensor(self.randoms))
+        image = smooth(self.reconstructed(model, 2).numpy(), self.grid.voxel_mm[0], self.grid.voxel_mm)
+        return Image(image / np.float32(bulk_level(image) or 1), self.grid.affine)
 
+    @property
+    def uptake_ml(self) -> float:
+        """The volume that the activity fills, if it were uniform: (sum x)^2 / sum x^2."""
+        image = self.uncorrected.data[..., 2:-2] if self.scanner.slices > 8 else self.uncorrected.data
+        return float(image.sum() ** 2 / max((image**2).sum(), 1e-30) * np.prod(self.grid.voxel_mm) / 1000)
 
-@dataclass(frozen=True, eq=False)
-class Explained:
-    """A coarse scan as one mu-map explains it."""
-
-    scan: CoarseScan
-    mu_per_cm: np.ndarray
-    missing: np.ndarray  # the bins whose lines miss the patient
-    scatter: np.ndarray  # the counts that simulation expects
-
-    @classmethod
-    def by(cls, scan: CoarseScan, mu: Image, patient: Image) -> Explained:
-        mu_per_cm, inside = scan.on_grid(mu), scan.on_grid(patient) > 0.1
-        model = scan.model(mu_per_cm)
-        image = scan.reconstructed(model) * torch.from_numpy(grow(inside, 1))
-        scatter = Scatter.simulated(scan.scanner, SingleScatter(scan.scanner, mu), Image(image.numpy(), scan.grid.affine))
-        counts = scatter.sinogram(scan.projector.window) * scan.efficiency
-        # The image has absorbed the scatter; trues and scatter together must explain the same counts.
-        total = float(model.forward(image).sum()) + counts.sum(dtype=float)
-        counts *= max((scan.prompts - scan.randoms).sum(dtype=float), 0) / max(total, 1e-30)
-        return cls(scan, mu_per_cm, ~scan.shadow(inside), counts)
-
-    @cached_property
-    def _net(self) -> np.ndarray:
-        return np.asarray(self.scan.prompts - self.scan.randoms)
-
-    def stray(self) -> np.ndarray:
-        """For each slab, the activity on lines that miss the patient, over that on all lines of the fullest slab.
-
-        Only what exceeds twice the simulated scatter, by several standard deviations in some cell, is counted.
-        """
-        scan = self.scan
-        excess = self._net - _MOST_SCATTER * self.scatter
-        parts = [each * self.missing for each in (excess, scan.prompts + scan.randoms)]
-        found = 0.0
-        for views, bins in ((3, 3), (9, 6), (scan.scanner.views, 12), (scan.scanner.views, scan.scanner.radial_bins)):
-            counts, variance = (scan.cells(each, views, bins) for each in parts)
-            found = np.maximum(found, (counts * (counts > 4.5 * np.sqrt(variance + 2))).sum(axis=(0, 1)))
-        efficiency, net = (scan.cells(each, 3, 3).sum(axis=(0, 1)) + 1e-30 for each in (scan.efficiency, self._net))
-        return np.asarray(found / efficiency / np.max(net / np.maximum(efficiency, 0.3 * efficiency.max())))
-
-    def scatter_ratio(self) -> tuple[float, float]:
-        """Measured over simulated scatter on the lines that miss the patient, and its standard deviation."""
-        expected = max(self.scatter[self.missing].sum(dtype=float), 1e-30)
-        variance = (self.scan.prompts + self.scan.randoms)[self.missing].sum(dtype=float) + 1
-        return self._net[self.missing].sum(dtype=float) / expected, np.sqrt(variance) / expected
-
-    def consistency(self) -> Consistency:
-        """No image explains projections that were corrected with a wrong map (Natterer 1993)."""
-        scan, counts = self.scan, torch.from_numpy(self.scan.prompts)
-        start = scan.reconstructed(scan.model(self.mu_per_cm, self.scatter), 2)
-
-        def expected(mu_per_cm: np.ndarray) -> np.ndarray:
-            model = scan.model(mu_per_cm, self.scatter)
-            return scan.cells(model.expected(last(osem(model, counts, 2, 3, 0, start=start))).numpy(), 7, 4, True)
-
-        fitted = expected(self.mu_per_cm)
-        trues = (fitted - scan.cells(scan.randoms + self.scatter, 7, 4, True)).clip(0)
-        sd = np.sqrt(fitted + 1 + (0.02 * trues) ** 2)
-        used = trues > 0.5 * (fitted - trues)
-        residual = ((scan.cells(scan.prompts, 7, 4, True) - fitted) / sd)[used]
-        changes = np.stack([((expected(ndimage.shift(self.mu_per_cm, step, order=0, mode="nearest")) - fitted) / sd)[used] for step in np.eye(3)], axis=1)
-        covariance = np.linalg.inv(changes.T @ changes + 1e-2 * np.eye(3))
-        shift = covariance @ changes.T @ residual
-        excess = residual @ residual - (fitted / sd**2)[used].sum()
-        return (shift * scan.grid.voxel_mm, np.sqrt(np.diag(covariance))*8, residual @ changes @ shift, excess, used.sum(), np.sqrt(max(excess,0) / ((trues / sd)[used] ** 2).sum()))
+    @property
+    def scatter_share(self) -> float:
+        """Of the prompts less the randoms, those on lines that miss all uptake."""
+        net, uptake = self.prompts - self.randoms, grow(self.uncorrected.data > 0.1, 1)
+        missing = np.asarray(self.projector.forward(uptake.astype(np.float32)) == 0)
+        return float(net[missing].sum(dtype=float) / max(net.sum(dtype=float), 1))

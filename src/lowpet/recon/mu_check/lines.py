@@ -29,22 +29,17 @@ class Lines:
     pairs: Events
     efficiencies: np.ndarray  # of the pairs
 
-    def split(self, count: int) -> list[Lines]:
-        """Consecutive stretches of the scan, with equal numbers of prompts."""
+    def stretch(self, number: int, count: int) -> Lines:
+        """One of `count` consecutive parts of the scan that have equal numbers of events."""
+        prompts, delayeds = (
+            events[number * len(events) // count : (number + 1) * len(events) // count]
+            for events in (self.prompts, self.delayeds)
+        )
+        return replace(self, prompts=prompts, delayeds=delayeds)
 
-        def part(events: Events, n: int) -> Events:
-            return events[n * len(events) // count : (n + 1) * len(events) // count]
-
-        return [replace(self, prompts=part(self.prompts, n), delayeds=part(self.delayeds, n)) for n in range(count)]
-
-    def centre_mm(self) -> np.ndarray:
-        """The centre of mass of the prompts less the delayeds. Over all views, twice a line's middle averages to the
-        source across the scanner."""
-        total = np.zeros(3)
-        for events, sign in ((self.prompts, 1), (self.delayeds, -1)):
-            for ends in (events.first, events.second):
-                total += sign * np.bincount(ends, minlength=len(self.crystals_mm)) @ self.crystals_mm
-        return total * [1, 1, 0.5] / max(len(self.prompts) - len(self.delayeds), 1)
+    def thinned(self, most_prompts: int) -> Lines:
+        every = -(-len(self.prompts) // most_prompts) or 1
+        return replace(self, prompts=self.prompts[::every], delayeds=self.delayeds[::every])
 
 
 @singledispatch

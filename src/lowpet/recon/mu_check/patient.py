@@ -10,11 +10,11 @@ from lowpet.corrections.attenuation import WATER_PER_CM
 from lowpet.image.gaussian import blur
 from lowpet.image.image import Image
 from lowpet.image.masks import bounding_box, bulk_level, grow
-from lowpet.image.resample import resample
+from lowpet.image.resample import resample, resample_like
 from lowpet.scanner.rings import Scanner
 
 _VOXEL_MM = 4.0
-_BEYOND_MM = 32.0  # how far past the scanner's ends a map is kept, so that it can be moved
+_BEYOND_MM = 40.0  # how far past the scanner's ends a map is kept, so that it can be moved
 _MATTER_PER_CM = 0.012  # lung is more, and a mattress less
 _THICK_VOXELS = 7  # across a part of a patient; hardware is thinner, or hollow
 _FLAT = 4  # a slab that is this many times wider than thick is a table
@@ -73,6 +73,15 @@ class Parts:
         grid = _box(maps, scanner)
         return cls([resample(continued(volume, scanner), *grid) for volume in maps])
 
+    def moved(self, to_scan: np.ndarray) -> Parts:
+        """With the patient's maps moved by a 4x4 transform."""
+        each = zip(self.maps, self.of_patient, strict=True)
+        return Parts([resample_like(volume.moved(to_scan), volume) if own else volume for volume, own in each])
+
+    @cached_property
+    def total(self) -> Image:
+        return self.maps[0].with_data(np.sum([volume.data for volume in self.maps], axis=0))
+
     @cached_property
     def main(self) -> int:
         """The number of the patient's map: the one with the most solid bulk."""
@@ -97,7 +106,7 @@ class Parts:
 
     @cached_property
     def hardware(self) -> Image:
-        return self.inside.with_data((sum(volume.data for volume in self.maps) - self.patient.data).clip(0))
+        return self.inside.with_data((self.total.data - self.patient.data).clip(0))
 
     @cached_property
     def density_per_cm(self) -> float:
@@ -109,6 +118,10 @@ class Parts:
         """The share of each voxel that the patient fills."""
         full_per_cm = min(self.density_per_cm or WATER_PER_CM, WATER_PER_CM)
         return self.patient.with_data((self.patient.data / np.float32(full_per_cm)).clip(0, 1))
+
+    @property
+    def volume_ml(self) -> float:
+        return float(self.tissue.data.sum() * (_VOXEL_MM / 10) ** 3)
 
     @property
     def has_hardware(self) -> bool:

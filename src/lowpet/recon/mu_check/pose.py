@@ -16,3 +16,14 @@ def transform(pose: np.ndarray, centre_mm: np.ndarray) -> np.ndarray:
 
 def moved(points_mm: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return np.asarray(points_mm @ matrix[:3, :3].T + matrix[:3, 3])
+
+
+def distance_mm(points_mm: np.ndarray, matrix: np.ndarray) -> float:
+    """How far a transform moves these points, on average."""
+    return float(np.linalg.norm(moved(points_mm, matrix) - points_mm, axis=1).mean())
+
+
+def mirror(axis: int, centre_mm: np.ndarray) -> np.ndarray:
+    matrix = np.eye(4)
+    matrix[axis, axis], matrix[axis, 3] = -1, 2 * centre_mm[axis]
+    return matrix

@@ -1,0 +1,116 @@
+"""Finding the pose at which a mu-map's outline lies on the skin that the counts show."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.optimize import minimize
+
+from lowpet.image.image import Image
+from lowpet.recon.mu_check.lines import Lines
+from lowpet.recon.mu_check.pose import LEVER_MM, distance_mm, moved, transform
+from lowpet.recon.mu_check.skin import Patches
+from lowpet.recon.mu_check.surface import Surface
+
+_OUTLINE_LEVEL = 0.15  # of the uncorrected image's bulk level: above scatter, and below most skin
+_STIFFNESS = np.repeat([5e-6, 5e-5], 3)  # score for each square mm: a pose that gains nothing stays at rest
+_SEARCH_PROMPTS, _MOST_STEPS, _SETTLED_MM = 400_000, 4, 1.0
+_WITHIN_REACH_MM = 5.0  # of the fit to the skin
+
+# Mean support for each patch. Skin gives 2 to 4, from 0.1 M prompts up; uptake that stays deep inside, up to 1.5.
+_SKIN_SEEN, _CERTAIN, _MOST_ELSEWHERE = 1.8, 3.3, 0.1
+_LEAST_GAIN, _LEAST_SUPPORT, _LEAST_MM = 20.0, 25.0, 1.0  # for a movement to count
+_STRETCH_PROMPTS, _MOST_STRETCHES = 100_000, 6
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    to_scan: np.ndarray  # 4x4, in scanner coordinates
+    patches: Patches
+
+    @property
+    def skin_seen(self) -> bool:
+        return self.patches.mean_support > _SKIN_SEEN
+
+    @property
+    def confirmed(self) -> bool:
+        """Whether the counts show skin, and have it where the map has it."""
+        return self.skin_seen and self.patches.share_elsewhere < _MOST_ELSEWHERE
+
+    @property
+    def certain(self) -> bool:
+        """Whether nearly every patch confirms it, so that no other pose need be tried."""
+        return self.confirmed and self.patches.mean_support > _CERTAIN
+
+
+def rough_pose(surface: Surface, uncorrected: Image, start: np.ndarray) -> tuple[np.ndarray, float]:
+    """The pose near `start` at which the patient covers the most uptake and the least air, and a score for that
+    from -1 to 1. It is good to a few millimetres, and only if the skin has uptake."""
+    inside = (uncorrected.data / _OUTLINE_LEVEL - 1).clip(-1, 1)
+    inside[..., [0, -1]] = 0  # too noisy
+    inside, to_index = ndimage.gaussian_filter(inside, 0.7), np.linalg.inv(uncorrected.affine)
+    points_mm = moved(surface.points_mm[:: len(surface.points_mm) // 3000 + 1], start)
+    centre_mm, slopes = points_mm.mean(axis=0), np.gradient(inside, *uncorrected.voxel_mm)
+
+    step_mm = uncorrected.voxel_mm[0]
+
+    def cost(steps: np.ndarray) -> tuple[float, np.ndarray]:
+        pose = steps * step_mm
+        there_mm = moved(points_mm, transform(pose, centre_mm))
+        indices = moved(there_mm, to_index).T
+        value, *slope = (ndimage.map_coordinates(each, indices, order=1, mode="nearest") for each in (inside, *slopes))
+        torque = np.cross(there_mm - there_mm.mean(axis=0), np.transpose(slope)).mean(axis=0) / LEVER_MM
+        gradient = 2 * _STIFFNESS * pose - np.append(np.mean(slope, axis=1), torque)
+        return _STIFFNESS @ pose**2 - value.mean(), gradient * step_mm
+
+    found = minimize(cost, np.zeros(6), jac=True, method="L-BFGS-B", options={"maxfun": 20, "maxls": 5, "ftol": 1e-4})
+    return transform(found.x * step_mm, centre_mm) @ start, -float(found.fun)
+
+
+def settled(surface: Surface, lines: Lines, to_scan: np.ndarray) -> Placed:
+    """Follows the fit to the skin from a start, on part of the counts."""
+    few = lines.thinned(_SEARCH_PROMPTS)
+    (patches,) = surface.compared(few, to_scan)
+    for _ in range(_MOST_STEPS):
+        if distance_mm(surface.points_mm, patches.movement) < _SETTLED_MM:
+            break
+        to_scan, before = to_scan @ patches.movement, patches.support
+        (patches,) = surface.compared(few, to_scan)
+        if patches.support < before + 3:
+            break
+    return Placed(to_scan, patches)
+
+
+def aligned(surface: Surface, lines: Lines, start: np.ndarray, guess: np.ndarray | None = None) -> Placed:
+    """At `start` itself, unless the skin clearly lies elsewhere. `guess` is a second place to search from."""
+    given, back = Placed(start, *surface.compared(lines, start)), np.linalg.inv(start)
+    starts = [start @ given.patches.movement] if given.patches.gain > _LEAST_GAIN else []
+    if guess is not None and not given.certain and distance_mm(surface.points_mm, back @ guess) > _WITHIN_REACH_MM:
+        starts.insert(0, guess)
+    best = None
+    for each in starts:
+        other = settled(surface, lines, each)
+        best = other if best is None or other.patches.support > best.patches.support else best
+        if best.certain:
+            break
+    if best is None or not best.skin_seen:
+        return given
+    to_scan = best.to_scan @ best.patches.movement
+    (patches,) = surface.compared(lines, to_scan)
+    found = Placed(to_scan @ patches.movement_undoing((back @ to_scan)[:3, :3]), patches)
+    better = patches.support - given.patches.support
+    clear = better > _LEAST_SUPPORT or (given.patches.gain > _LEAST_GAIN and better > 0)
+    return found if clear and distance_mm(surface.points_mm, back @ found.to_scan) > _LEAST_MM else given
+
+
+def stretch_that_fits(surface: Surface, lines: Lines) -> tuple[Lines, Placed] | None:
+    """If the head moved during the scan, and was where the map has it for a part of the time: that part."""
+    if (count := min(len(lines.prompts) // _STRETCH_PROMPTS, _MOST_STRETCHES)) < 2:
+        return None
+    parts = [Placed(np.eye(4), patches) for patches in surface.compared(lines, np.eye(4), count)]
+    best = max(parts, key=lambda each: each.patches.support)
+    worst = min(parts, key=lambda each: each.patches.support)
+    if best.confirmed and best.patches.gain < 0.6 * _LEAST_GAIN:
+        if best.patches.support - worst.patches.support > _LEAST_SUPPORT:
+            return lines.stretch(parts.index(best), count), best
+    return None
