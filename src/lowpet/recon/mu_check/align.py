@@ -7,6 +7,7 @@ from scipy import ndimage
 from scipy.optimize import minimize
 
 from lowpet.image.image import Image
+from lowpet.recon.mu_check.coarse import CoarseScan
 from lowpet.recon.mu_check.lines import Lines
 from lowpet.recon.mu_check.pose import LEVER_MM, distance_mm, moved, transform
 from lowpet.recon.mu_check.skin import Patches
@@ -18,7 +19,8 @@ _SEARCH_PROMPTS, _MOST_STEPS, _SETTLED_MM = 400_000, 4, 1.0
 _WITHIN_REACH_MM = 5.0  # of the fit to the skin
 
 # Mean support for each patch. Skin gives 2 to 4, from 0.1 M prompts up; uptake that stays deep inside, up to 1.5.
-_SKIN_SEEN, _CERTAIN, _MOST_ELSEWHERE = 1.8, 3.3, 0.1
+_SOME_SKIN, _SKIN_SEEN, _CERTAIN = 1.0, 1.8, 3.2
+_MOST_ELSEWHERE = 0.1  # of the patches
 _LEAST_GAIN, _LEAST_SUPPORT, _LEAST_MM = 20.0, 25.0, 1.0  # for a movement to count
 _STRETCH_PROMPTS, _MOST_STRETCHES = 100_000, 6
 
@@ -67,14 +69,16 @@ def rough_pose(surface: Surface, uncorrected: Image, start: np.ndarray) -> tuple
     return transform(found.x * step_mm, centre_mm) @ start, -float(found.fun)
 
 
-def settled(surface: Surface, lines: Lines, to_scan: np.ndarray) -> Placed:
-    """Follows the fit to the skin from a start, on part of the counts."""
+def settled(surface: Surface, lines: Lines, to_scan: np.ndarray, rest: np.ndarray) -> Placed:
+    """Follows the fit to the skin from a first pose, on part of the counts. The result is turned against `rest` only
+    if the counts call for that."""
     few = lines.thinned(_SEARCH_PROMPTS)
     (patches,) = surface.compared(few, to_scan)
-    for _ in range(_MOST_STEPS):
-        if distance_mm(surface.points_mm, patches.movement) < _SETTLED_MM:
+    for _ in range(_MOST_STEPS if patches.mean_support > _SOME_SKIN else 0):
+        movement = patches.movement_undoing(np.linalg.solve(rest, to_scan)[:3, :3])
+        if distance_mm(surface.points_mm, movement) < _SETTLED_MM:
             break
-        to_scan, before = to_scan @ patches.movement, patches.support
+        to_scan, before = to_scan @ movement, patches.support
         (patches,) = surface.compared(few, to_scan)
         if patches.support < before + 3:
             break
@@ -89,13 +93,13 @@ def aligned(surface: Surface, lines: Lines, start: np.ndarray, guess: np.ndarray
         starts.insert(0, guess)
     best = None
     for each in starts:
-        other = settled(surface, lines, each)
+        other = settled(surface, lines, each, start)
         best = other if best is None or other.patches.support > best.patches.support else best
         if best.certain:
             break
     if best is None or not best.skin_seen:
         return given
-    to_scan = best.to_scan @ best.patches.movement
+    to_scan = best.to_scan @ best.patches.movement_undoing((back @ best.to_scan)[:3, :3])
     (patches,) = surface.compared(lines, to_scan)
     found = Placed(to_scan @ patches.movement_undoing((back @ to_scan)[:3, :3]), patches)
     better = patches.support - given.patches.support
@@ -103,14 +107,29 @@ def aligned(surface: Surface, lines: Lines, start: np.ndarray, guess: np.ndarray
     return found if clear and distance_mm(surface.points_mm, back @ found.to_scan) > _LEAST_MM else given
 
 
-def stretch_that_fits(surface: Surface, lines: Lines) -> tuple[Lines, Placed] | None:
-    """If the head moved during the scan, and was where the map has it for a part of the time: that part."""
-    if (count := min(len(lines.prompts) // _STRETCH_PROMPTS, _MOST_STRETCHES)) < 2:
+def searched(surface: Surface, lines: Lines, start: np.ndarray) -> Placed:
+    """`aligned`, with a wider search if that is needed."""
+    placed = aligned(surface, lines, start)
+    if placed.confirmed:
+        return placed
+    return aligned(surface, lines, start, rough_pose(surface, CoarseScan(lines).uncorrected, start)[0])
+
+
+def stretch_that_fits(surface: Surface, lines: Lines, whole: Placed) -> tuple[Lines, Placed] | None:
+    """If the head moved during the scan: a part of it in which the map fits as it lies or, failing that, if moved.
+
+    `whole` is the best that all of the scan gave.
+    """
+    count = min(len(lines.prompts) // _STRETCH_PROMPTS, _MOST_STRETCHES)
+    if count < 2 or (whole.confirmed and np.array_equal(whole.to_scan, np.eye(4))):
         return None
     parts = [Placed(np.eye(4), patches) for patches in surface.compared(lines, np.eye(4), count)]
-    best = max(parts, key=lambda each: each.patches.support)
-    worst = min(parts, key=lambda each: each.patches.support)
-    if best.confirmed and best.patches.gain < 0.6 * _LEAST_GAIN:
-        if best.patches.support - worst.patches.support > _LEAST_SUPPORT:
-            return lines.stretch(parts.index(best), count), best
+    supports = [each.patches.support for each in parts]
+    best = parts[number := int(np.argmax(supports))]
+    if best.confirmed and best.patches.gain < 0.6 * _LEAST_GAIN and np.ptp(supports) > _LEAST_SUPPORT:
+        return lines.stretch(number, count), best
+    if not whole.confirmed and max(whole.patches.mean_support, best.patches.mean_support) > _SOME_SKIN:
+        placed = searched(surface, part := lines.stretch(number, count), np.eye(4))
+        if placed.confirmed and placed.patches.support > whole.patches.support:
+            return part, placed
     return None

@@ -28,7 +28,9 @@ _SUBSETS, _FEWEST_COUNTS = 9, 3_000
 
 
 @njit(cache=True, nogil=True)
-def _bins(ends: tuple[np.ndarray, ...], cell: np.ndarray, ring: np.ndarray, rays: np.ndarray, planes: np.ndarray) -> np.ndarray:
+def _bins(
+    ends: tuple[np.ndarray, ...], cell: np.ndarray, ring: np.ndarray, rays: np.ndarray, planes: np.ndarray
+) -> np.ndarray:
     """(2, lines): ray and plane, or -1. `rays` holds twice the ray, plus 1 if the line runs against it."""
     out = np.empty((2, len(ends[0])), np.int32)
     for n in range(len(ends[0])):
@@ -92,7 +94,9 @@ class CoarseScan:
             counts, seen = self.prompts.sum(axis=(0, 2)), sampled.sum(axis=(0, 2))
             delayeds = sampled * np.quantile(counts[seen > 0] / seen[seen > 0], 0.1)
         by_radial_bin = delayeds.sum(axis=(0, 2))[:, None] / np.maximum(by_ray.sum(axis=0), 1e-30)
-        self.randoms = (by_ray * by_radial_bin * delayeds.sum(axis=(0, 1)) / max(delayeds.sum(), 1e-30)).astype(np.float32)
+        self.randoms = (by_ray * by_radial_bin * delayeds.sum(axis=(0, 1)) / max(delayeds.sum(), 1e-30)).astype(
+            np.float32
+        )
 
     def cells(self, sinogram: np.ndarray, views: int, bins: int, by_tilt: bool = False) -> np.ndarray:
         """Sums over this many views and radial bins, and over slabs of three slices."""

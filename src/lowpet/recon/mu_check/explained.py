@@ -86,9 +86,21 @@ class Explained:
     @cached_property
     def scatter_ratio(self) -> tuple[float, float]:
         """Measured over simulated scatter on the lines that miss the patient, and its standard deviation."""
-        expected = max(self._scatter[self._missing].sum(dtype=float), 1.0)
-        variance = (self._scan.prompts + self._scan.randoms)[self._missing].sum(dtype=float) + 1
-        return float(self._net[self._missing].sum(dtype=float) / expected), float(np.sqrt(variance) / expected)
+        scan = self._scan
+        scatter, randoms, prompts = (
+            scan.cells(each * self._missing, 3, 3) for each in (self._scatter, scan.randoms, scan.prompts)
+        )
+        weights = scatter / (scatter + 2 * randoms + 1e-30)
+        expected = max(np.vdot(weights, scatter), 1.0)
+        variance = np.vdot(weights**2, prompts + randoms) + 1
+        return float(np.vdot(weights, prompts - randoms) / expected), float(np.sqrt(variance) / expected)
+
+    def scatter_rate(self, point_mm: np.ndarray, radius_mm: float) -> float:
+        """Simulated scatter over efficiency, on the transaxial lines that pass within a radius of a point."""
+        disc = np.zeros(self._grid.shape, np.float32)
+        disc[self._grid.disc(radius_mm, tuple(point_mm[:2])), np.abs(self._grid.axis_mm(2) - point_mm[2]).argmin()] = 1
+        chosen = np.asarray(self._projector.forward(disc) > 0) & (self._scan.scanner.plane_ring_difference == 0)
+        return float(self._scatter[chosen].sum() / max(self._scan.efficiency[chosen].sum(), 1e-30))
 
     def consistency(self, to_scan: np.ndarray | None = None) -> Consistency:
         """No image explains projections that were corrected with a wrong map (Natterer 1993).

@@ -14,6 +14,7 @@ from lowpet.scanner.frame import Frame
 from lowpet.scanner.rings import Scanner
 
 _MOST_EVENTS, _PAIRS = 2_000_000, 2_000_000
+_FEWEST_COUNTS = 20_000  # prompts less delayeds, to judge a map by
 _PIECES = 32  # of a long file
 _ADDRESS_STRIDE = 181  # a prime, so that it meets every ray equally often
 
@@ -28,6 +29,10 @@ class Lines:
     delayeds: Events
     pairs: Events
     efficiencies: np.ndarray  # of the pairs
+
+    @property
+    def too_few(self) -> bool:
+        return len(self.prompts) - len(self.delayeds) < _FEWEST_COUNTS
 
     def stretch(self, number: int, count: int) -> Lines:
         """One of `count` consecutive parts of the scan that have equal numbers of events."""

@@ -9,11 +9,15 @@ import numpy as np
 from lowpet.acquisition.listmode import Listmode
 from lowpet.corrections.attenuation import MuMap
 from lowpet.image.image import Image
+from lowpet.recon.mu_check.align import searched
+from lowpet.recon.mu_check.lines import sample_lines
 from lowpet.recon.mu_check.patient import continued
 from lowpet.recon.mu_check.pose import distance_mm
 from lowpet.recon.mu_check.verdict import Verdict, check_maps
 from lowpet.runtime.warnings import warn
 from lowpet.scanner.frame import Frame
+
+_SAME_MM = 1.5  # the error of a realignment at few counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +47,22 @@ class ScanMaps:
         """After a movement in patient coordinates, and realigned if the head is clearly elsewhere in this frame."""
         if movement is None and frame == self.listmode.frame():
             return self
-        to_ras, start = self.listmode.to_ras, self.to_scan
-        if movement is not None:
-            start = np.linalg.inv(to_ras) @ movement @ to_ras @ start
-        to_scan = self.verdict.in_frame(self.listmode, frame, start)
-        if self.verdict.head and (shift_mm := distance_mm(self.verdict.head.points_mm, np.linalg.solve(start, to_scan))) > 0.1:
-            warn(
-                f"from {frame.start_ms / 1000:g} s to {frame.stop_ms / 1000:g} s the mu-map lay {shift_mm:.1f} mm "
-                "from the head, and was realigned"
-            )
-        return self._at(to_scan)
+        to_ras, head = self.listmode.to_ras, self.verdict.head
+        followed = np.eye(4) if movement is None else np.linalg.inv(to_ras) @ movement @ to_ras
+        start = followed @ self.to_scan
+        if head is None or (lines := sample_lines(self.listmode, frame)).too_few:
+            return self._at(start)
+        placed = searched(head, lines, start)
+        if not placed.confirmed or np.array_equal(placed.to_scan, start):
+            return self._at(start)
+        if distance_mm(head.points_mm, np.linalg.solve(followed, placed.to_scan)) < _SAME_MM:
+            return self._at(followed)  # the map is of this frame, and most of the scan has the head elsewhere
+        warn(
+            f"from {frame.start_ms / 1000:g} s to {frame.stop_ms / 1000:g} s the mu-map lay "
+            f"{distance_mm(head.points_mm, np.linalg.solve(start, placed.to_scan)):.1f} mm from the head, and was "
+            "realigned"
+        )
+        return self._at(placed.to_scan)
 
     def _at(self, to_scan: np.ndarray) -> ScanMaps:
         if np.allclose(to_scan, self.to_scan, atol=1e-9):

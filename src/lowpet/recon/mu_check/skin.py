@@ -24,13 +24,13 @@ from lowpet.recon.mu_check.pose import LEVER_MM, transform
 
 BIN_MM, FITTED_BINS = 1.5, 12  # of depth, from 12 mm outside the map to 6 mm inside
 _SCALP_MM, _BENEATH_MM = 4.0, 9.0
-_SLOPE_PER_MM = 0.01  # the standard deviation of b's relative slope
+_SLOPE_PER_MM = 0.02  # the standard deviation of b's relative slope
 _OFFSETS_MM = np.arange(-9, 9.1, 0.5)  # positive where the skin lies outside the map
 
 # A right map's surface is taken to be this exact, but for a share of the patches that may be anywhere.
 _SURFACE_SD_MM, _OUTLIERS = 0.8, 0.01
 _POSE_SD_MM = 10.0  # keeps a direction that no patch constrains, such as a cylinder's rotation, at rest
-_TURN_GAIN = 11.0  # chi^2 with three degrees
+_TURN_GAIN = 14.0  # chi^2 with three degrees
 
 
 def _at(table: np.ndarray, place: np.ndarray) -> np.ndarray:
@@ -49,7 +49,9 @@ def log_likelihood(profile: np.ndarray, counts: np.ndarray, efficiency: np.ndarr
 
     def centred(values: np.ndarray) -> np.ndarray:
         """In standard deviations, less the weighted mean, which takes the place of b."""
-        return np.asarray((values - (weight * values).sum(2, keepdims=True) / weight.sum(2, keepdims=True)) * weight**0.5)
+        return np.asarray(
+            (values - (weight * values).sum(2, keepdims=True) / weight.sum(2, keepdims=True)) * weight**0.5
+        )
 
     ramp = centred(rate[:, None, :4].mean(axis=2, keepdims=True) * _SLOPE_PER_MM * BIN_MM * np.arange(FITTED_BINS))
     size = (ramp**2).sum(axis=2, keepdims=True) + 1e-30
@@ -74,7 +76,9 @@ def _explained_without_negatives(terms: np.ndarray, values: np.ndarray) -> np.nd
     for size in range(terms.shape[-2]):
         for chosen in map(list, combinations(range(terms.shape[-2]), size + 1)):
             amounts = np.linalg.solve(gram[..., chosen, :][..., chosen], right[..., chosen, :])
-            best = np.maximum(best, (amounts * right[..., chosen, :]).sum(axis=(-2, -1)) * (amounts >= 0).all(axis=(-2, -1)))
+            best = np.maximum(
+                best, (amounts * right[..., chosen, :]).sum(axis=(-2, -1)) * (amounts >= 0).all(axis=(-2, -1))
+            )
     return np.asarray(best)
 
 

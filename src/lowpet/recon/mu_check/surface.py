@@ -29,7 +29,12 @@ def _narrowed(low: float, high: float, start: float, change: float, size: int) -
 
 @njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 def _graze(
-    depth_mm: np.ndarray, tissue: np.ndarray, voxel_mm: float, crystals: np.ndarray, first: np.ndarray, second: np.ndarray
+    depth_mm: np.ndarray,
+    tissue: np.ndarray,
+    voxel_mm: float,
+    crystals: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each line: its greatest depth, the voxel of that or -1 if it is out of reach, and its length in tissue.
 
@@ -94,7 +99,9 @@ class Surface:
         count = self._count
 
         def graze(events: Events) -> tuple[np.ndarray, ...]:
-            depths, voxels, lengths = _graze(self._depth_mm, self._tissue.data, self._voxel_mm, crystals, events.first, events.second)
+            depths, voxels, lengths = _graze(
+                self._depth_mm, self._tissue.data, self._voxel_mm, crystals, events.first, events.second
+            )
             kept = np.flatnonzero(voxels >= 0)
             bins = ((depths[kept] + _REACH_MM) / BIN_MM).astype(int).clip(0, _BINS - 1)
             return self._patch[voxels[kept]] * _BINS + bins, kept, voxels[kept], lengths[kept]
