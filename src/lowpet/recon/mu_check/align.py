@@ -15,13 +15,12 @@ from lowpet.recon.mu_check.surface import Surface
 
 _OUTLINE_LEVEL = 0.15  # of the uncorrected image's bulk level: above scatter, and below most skin
 _STIFFNESS = np.repeat([5e-6, 5e-5], 3)  # score for each square mm: a pose that gains nothing stays at rest
-_SEARCH_PROMPTS, _MOST_STEPS, _SETTLED_MM = 400_000, 4, 1.0
-_WITHIN_REACH_MM = 5.0  # of the fit to the skin
+_SEARCH_PROMPTS, _MOST_STEPS, _SETTLED_MM = 400_000, 3, 1.0
 
 # Mean support for each patch. Skin gives 2 to 4, from 0.1 M prompts up; uptake that stays deep inside, up to 1.5.
 _SOME_SKIN, _SKIN_SEEN, _CERTAIN = 1.0, 1.8, 3.2
 _MOST_ELSEWHERE = 0.1  # of the patches
-_LEAST_GAIN, _LEAST_SUPPORT, _LEAST_MM = 20.0, 25.0, 1.0  # for a movement to count
+_LEAST_GAIN, _LEAST_SUPPORT, _LEAST_MM = 20.0, 16.0, 1.0  # for a movement to count
 _STRETCH_PROMPTS, _MOST_STRETCHES = 100_000, 6
 
 
@@ -88,23 +87,33 @@ def settled(surface: Surface, lines: Lines, to_scan: np.ndarray, rest: np.ndarra
 def aligned(surface: Surface, lines: Lines, start: np.ndarray, guess: np.ndarray | None = None) -> Placed:
     """At `start` itself, unless the skin clearly lies elsewhere. `guess` is a second place to search from."""
     given, back = Placed(start, *surface.compared(lines, start)), np.linalg.inv(start)
-    starts = [start @ given.patches.movement] if given.patches.gain > _LEAST_GAIN else []
-    if guess is not None and not given.certain and distance_mm(surface.points_mm, back @ guess) > _WITHIN_REACH_MM:
-        starts.insert(0, guess)
-    best = None
-    for each in starts:
+    pulled = given.patches.gain > _LEAST_GAIN
+    if given.certain and not pulled:
+        return given
+    # Skin that lies well inside the map hardly pulls on it, so even a slight pull is followed.
+    starts = [each for each in (start @ given.patches.movement_undoing(np.eye(3)), guess) if each is not None]
+    starts = [each for each in starts if distance_mm(surface.points_mm, back @ each) > _LEAST_MM]
+    best = given
+    for each in starts if given.skin_seen else reversed(starts):
         other = settled(surface, lines, each, start)
-        best = other if best is None or other.patches.support > best.patches.support else best
+        if best is given or other.patches.support > best.patches.support:
+            best = other
         if best.certain:
             break
-    if best is None or not best.skin_seen:
+    if best is given or not best.skin_seen:
         return given
-    to_scan = best.to_scan @ best.patches.movement_undoing((back @ best.to_scan)[:3, :3])
-    (patches,) = surface.compared(lines, to_scan)
-    found = Placed(to_scan @ patches.movement_undoing((back @ to_scan)[:3, :3]), patches)
+    to_scan, patches = best.to_scan, best.patches
+    for step in range(_MOST_STEPS):
+        movement = patches.movement_undoing((back @ to_scan)[:3, :3])
+        to_scan = to_scan @ movement
+        if step and distance_mm(surface.points_mm, movement) < _SETTLED_MM / 2:
+            break
+        (patches,) = surface.compared(lines, to_scan)
+        if not pulled and patches.support < given.patches.support + _LEAST_SUPPORT / 2:
+            return given
     better = patches.support - given.patches.support
-    clear = better > _LEAST_SUPPORT or (given.patches.gain > _LEAST_GAIN and better > 0)
-    return found if clear and distance_mm(surface.points_mm, back @ found.to_scan) > _LEAST_MM else given
+    clear = better > (0 if pulled else _LEAST_SUPPORT) and distance_mm(surface.points_mm, back @ to_scan) > _LEAST_MM
+    return Placed(to_scan, patches) if clear else given
 
 
 def searched(surface: Surface, lines: Lines, start: np.ndarray) -> Placed:
@@ -126,7 +135,7 @@ def stretch_that_fits(surface: Surface, lines: Lines, whole: Placed) -> tuple[Li
     parts = [Placed(np.eye(4), patches) for patches in surface.compared(lines, np.eye(4), count)]
     supports = [each.patches.support for each in parts]
     best = parts[number := int(np.argmax(supports))]
-    if best.confirmed and best.patches.gain < 0.6 * _LEAST_GAIN and np.ptp(supports) > _LEAST_SUPPORT:
+    if best.confirmed and best.patches.gain < 0.6 * _LEAST_GAIN and np.ptp(supports) > 2 * _LEAST_SUPPORT:
         return lines.stretch(number, count), best
     if not whole.confirmed and max(whole.patches.mean_support, best.patches.mean_support) > _SOME_SKIN:
         placed = searched(surface, part := lines.stretch(number, count), np.eye(4))

@@ -124,7 +124,7 @@ class CoarseScan:
 
     @property
     def scatter_share(self) -> float:
-        """Of the prompts less the randoms, those on lines that miss all uptake."""
-        net, uptake = self.prompts - self.randoms, grow(self.uncorrected.data > 0.1, 1)
+        """Of the prompts less the randoms, those on lines that pass well clear of high uptake."""
+        net, uptake = self.prompts - self.randoms, grow(self.uncorrected.data > 0.4, 2)
         missing = np.asarray(self.projector.forward(uptake.astype(np.float32)) == 0)
         return float(net[missing].sum(dtype=float) / max(net.sum(dtype=float), 1))

@@ -21,7 +21,7 @@ from lowpet.runtime.errors import InputError
 MOST_SHIFT_MM = 4.0  # of a map that is not realigned
 _DENSITY_PER_CM = 0.065, 0.155  # of a patient's bulk
 _MOST_STRAY, _MOST_MARGIN_MM = 0.04, 4.5
-_SCATTER_RATIO = 0.83, 1.8
+_SCATTER_RATIO = 0.83, 1.4
 _MOST_MISFIT = 2.5  # times the coarse model's own error
 _SHIFT_GAIN, _MIRROR_GAIN = 30.0, 45.0  # in chi^2
 _MIRROR_SCORE, _MIRROR_SUPPORT = 0.005, 25.0

@@ -16,7 +16,7 @@ from lowpet.recon.mu_check.refusals import MOST_SHIFT_MM, Comparison, misfit, re
 from lowpet.recon.mu_check.surface import Surface
 
 _SHORTEST_SCANNER_MM = 40.0
-_SMALL_ML, _IN_AIR = 500.0, 0.025  # a source in air has a map smaller than this, and a smaller share of scatter
+_SMALL_ML, _IN_AIR = 500.0, 0.025  # a source in air and its map are smaller, and so is its share of scatter
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ def check_maps(listmode: Listmode, maps: list[Image], trust: bool = False) -> Ve
     if (lines := sample_lines(listmode, listmode.frame())).too_few:
         return Verdict(parts, "not checked: too few counts")
     scan = CoarseScan(lines)
-    if parts.volume_ml < _SMALL_ML and scan.scatter_share < _IN_AIR:
+    if max(parts.volume_ml, scan.uptake_ml) < _SMALL_ML and scan.scatter_share < _IN_AIR:
         return Verdict(parts, "fits", {"Checked": ["scatter"]})
     if not (parts.tissue.data[::3, ::3, ::3] > 0.5).any():
         raise misfit("it shows no patient, but the counts hold the scatter of one", "Give the patient's map too")
