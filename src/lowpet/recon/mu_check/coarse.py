@@ -72,6 +72,8 @@ class CoarseScan:
         self.grid = Grid.around(scanner, (0.0, 0.0), scanner.field_radius_mm, scanner.radius_mm / _VOXELS_IN_RADIUS)
         self.projector = Projector(scanner, self.grid, circular=True, window=Window.full(scanner))
         outline = Outline.of(scanner, lines.crystals_mm)
+        # With real crystals as large as these, the lines of a bin do not lie evenly round its middle.
+        self.is_even = min(len(outline.ray) / scanner.crystals, lines.scanner.rings / scanner.rings) >= 1.5
         cells_mm = np.zeros((len(outline.ray), 2))
         cells_mm[outline.cell] = lines.crystals_mm[:, :2]
         way = np.diff(scanner.ring_xy_mm(scanner.bin_crystals), axis=0).reshape(-1, 2)[outline.ray]

@@ -103,7 +103,7 @@ class Comparison:
     def _consistency(self) -> Consistency | None:
         """A head's outline leaves no doubt, but a body's does not show where its lungs are."""
         needed = not (self.placed.confirmed and self.parts.is_head_sized)
-        return self._explained.consistency() if needed and self._is_modelled else None
+        return self._explained.consistency() if needed and self._is_modelled and self.scan.is_even else None
 
     def refuse_cut(self) -> None:
         if end := cut_at(self.parts.tissue, self.lines, self._explained):
@@ -131,8 +131,9 @@ class Comparison:
     def _refuse_scatter(self) -> None:
         """Activity outside the scanner adds scatter, so too much of it tells against a map only if that is light."""
         ratio, sd = self._explained.scatter_ratio
-        too_large = not self.placed.confirmed and ratio + 2.5 * sd < _SCATTER_RATIO[0]
-        if too_large or (self.parts.density_per_cm < _DENSITY_PER_CM[0] and ratio - 3 * sd > _SCATTER_RATIO[1]):
+        light = self.parts.density_per_cm < _DENSITY_PER_CM[0]
+        too_large = not light and not self.placed.confirmed and ratio + 2.5 * sd < _SCATTER_RATIO[0]
+        if too_large or (light and ratio - 3 * sd > _SCATTER_RATIO[1]):
             raise misfit(
                 f"the counts hold {max(ratio, 0):.2f} times the scatter that it would cause, so it is that of another "
                 f"object, which is {'larger' if too_large else 'lighter'}"
