@@ -19,7 +19,7 @@ from lowpet.recon.motion import centre_of_mass_trace, motion_facts
 from lowpet.recon.mu_check.maps import ScanMaps
 from lowpet.recon.scatter_loop import with_scatter
 from lowpet.runtime.errors import InputError
-from lowpet.runtime.warnings import warn
+from lowpet.runtime.warnings import recording, warn, with_warnings
 from lowpet.scanner.frame import Frame
 from lowpet.scanner.geometry import Geometry
 from lowpet.scanner.rings import MMR_VOXEL_MM
@@ -39,6 +39,7 @@ class MeasuredScan:
     tails: np.ndarray  # (views, radial bins): the rays that miss the object
     scatter: bool = True
     calibration: float = 1.0  # a site's own factor, which multiplies the image
+    warnings: tuple[str, ...] = ()  # about the mu-maps and what is uncorrected; every frame's facts repeat them
 
     @classmethod
     def prepare(
@@ -62,7 +63,8 @@ class MeasuredScan:
                 raise InputError(f"the {name} is {value}; it must be a positive number")
         listmode = listmode.with_norm(norm) if norm else listmode
         scanner, to_ras = listmode.scanner, listmode.to_ras
-        maps = ScanMaps.checked(listmode, mu_maps, trust_mu) if mu_maps else None
+        with recording() as of_maps:
+            maps = ScanMaps.checked(listmode, mu_maps, trust_mu) if mu_maps else None
         extent = find_extent(listmode, maps.mu if maps else None)
         geometry = Geometry.around(scanner, extent.points_mm, voxel_mm, to_ras)
         if (across := geometry.grid.shape[0]) > _MOST_VOXELS_ACROSS:
@@ -71,11 +73,12 @@ class MeasuredScan:
                 "choose larger voxels"
             )
         scan = cls(listmode, maps, geometry, extent.tails, scatter, calibration)
-        if not scan.quantitative:
-            warn(f"not corrected for {', '.join(scan.uncorrected)}; the image is in arbitrary units, not Bq/mL")
-        elif scan.uncorrected:
-            warn(f"not corrected for {_HARDWARE}, which no mu-map shows; any that were there make the image read low")
-        return scan
+        with recording() as of_corrections:
+            if not scan.quantitative:
+                warn(f"not corrected for {', '.join(scan.uncorrected)}; the image is in arbitrary units, not Bq/mL")
+            elif scan.uncorrected:
+                warn(f"not corrected for {_HARDWARE}, which no mu-map shows; if there were any, the image reads low")
+        return replace(scan, warnings=(*of_maps, *of_corrections))
 
     @property
     def mu(self) -> MuMap | None:
@@ -147,7 +150,7 @@ class MeasuredScan:
             "RandomRate": [found.delayeds / (fraction * frame.duration_s)],
         }
         facts |= motion_facts(centre_of_mass_trace(found.moments, geometry.to_ras), warn=warn_of_motion)
-        return replace(counted.acquisition, scale=scale, facts=facts)
+        return replace(counted.acquisition, scale=scale, facts=with_warnings(facts, list(self.warnings)))
 
     def _facts(self, frame: Frame) -> dict[str, Any]:
         tracer = self.listmode.tracer

@@ -116,7 +116,9 @@ class Comparison:
 
     def shifted(self, amount: str) -> InputError:
         why = "the skin has too little uptake to realign it" if self.parts.is_head_sized else "only a head is realigned"
-        return misfit(f"it is shifted by {amount}, and {why}", "Check its position")
+        return misfit(
+            f"it is shifted by {amount}, and {why}", "Check its position, and that it is not another object's"
+        )
 
     def _refuse_outline(self) -> None:
         patches = self.placed.patches
