@@ -126,5 +126,4 @@ def test_the_sidecar_says_what_was_checked_and_that_the_table_is_absent(scans):
     maps = [mu.with_data(mu.data[..., ::-1]), COUCH]
     scan = MeasuredScan.prepare(listmodes["few"], None, maps, voxel_mm=10, scatter=False, trust_mu=True)
     facts = scan.acquire().facts
-    assert facts["Warnings"] == ["not corrected for scatter; the image is in arbitrary units, not Bq/mL"]
     assert facts["Uncorrected"] == ["scatter", "dead time"] and facts["MuMapCheck"]["Result"] == "trusted"

@@ -19,7 +19,7 @@ from lowpet.recon.motion import centre_of_mass_trace, motion_facts
 from lowpet.recon.mu_check.maps import ScanMaps
 from lowpet.recon.scatter_loop import with_scatter
 from lowpet.runtime.errors import InputError
-from lowpet.runtime.warnings import recording, warn, with_warnings
+from lowpet.runtime.warnings import warn
 from lowpet.scanner.frame import Frame
 from lowpet.scanner.geometry import Geometry
 from lowpet.scanner.rings import MMR_VOXEL_MM
@@ -39,7 +39,6 @@ class MeasuredScan:
     tails: np.ndarray  # (views, radial bins): the rays that miss the object
     scatter: bool = True
     calibration: float = 1.0  # a site's own factor, which multiplies the image
-    warnings: tuple[str, ...] = ()  # about the mu-maps and what is uncorrected; every frame's facts repeat them
 
     @classmethod
     def prepare(
@@ -63,8 +62,7 @@ class MeasuredScan:
                 raise InputError(f"the {name} is {value}; it must be a positive number")
         listmode = listmode.with_norm(norm) if norm else listmode
         scanner, to_ras = listmode.scanner, listmode.to_ras
-        with recording() as of_maps:
-            maps = ScanMaps.checked(listmode, mu_maps, trust_mu) if mu_maps else None
+        maps = ScanMaps.checked(listmode, mu_maps, trust_mu) if mu_maps else None
         extent = find_extent(listmode, maps.mu if maps else None)
         geometry = Geometry.around(scanner, extent.points_mm, voxel_mm, to_ras)
         if (across := geometry.grid.shape[0]) > _MOST_VOXELS_ACROSS:
@@ -73,12 +71,11 @@ class MeasuredScan:
                 "choose larger voxels"
             )
         scan = cls(listmode, maps, geometry, extent.tails, scatter, calibration)
-        with recording() as of_corrections:
-            if not scan.quantitative:
-                warn(f"not corrected for {', '.join(scan.uncorrected)}; the image is in arbitrary units, not Bq/mL")
-            elif scan.uncorrected:
-                warn(f"not corrected for {_HARDWARE}, which no mu-map shows; if there were any, the image reads low")
-        return replace(scan, warnings=(*of_maps, *of_corrections))
+        if not scan.quantitative:
+            warn(f"not corrected for {', '.join(scan.uncorrected)}; the image is in arbitrary units, not Bq/mL")
+        elif scan.uncorrected:
+            warn(f"not corrected for {_HARDWARE}, which no mu-map shows; if there were any, the image reads low")
+        return scan
 
     @property
     def mu(self) -> MuMap | None:
@@ -123,17 +120,10 @@ class MeasuredScan:
         self, frame: Frame, draws: Sequence[Draw | None], follow: Follow | None = None
     ) -> Iterator[Acquisition]:
         """`acquire` for each draw. An mMR file is read once for them all."""
-        placed = self.maps.in_frame(frame) if self.maps and follow is None else None
         for counted, draw in zip(self.listmode.counted(frame, self.geometry, draws), draws, strict=True):
-            acquisition = self._calibrated(counted, frame, draw, warn_of_motion=follow is None)
-            if follow is not None:
-                movement = follow(acquisition)
-                placed = self.maps.in_frame(frame, movement) if self.maps else None
-            if placed:
-                acquisition = replace(acquisition, mu=placed.mu, facts=acquisition.facts | placed.facts)
-            yield acquisition if "scatter" in self.uncorrected else with_scatter(acquisition, counted.tally, self.tails)
+            yield self._corrected(counted, frame, draw, follow)
 
-    def _calibrated(self, counted: Counted, frame: Frame, draw: Draw | None, warn_of_motion: bool) -> Acquisition:
+    def _corrected(self, counted: Counted, frame: Frame, draw: Draw | None, follow: Follow | None) -> Acquisition:
         listmode, geometry = self.listmode, self.geometry
         fraction, bq_s_per_count = 1.0 if draw is None else draw.fraction, listmode.detection.bq_s_per_count
         scale = fraction * counts_per_activity(listmode.tracer, frame, bq_s_per_count) / self.calibration
@@ -149,8 +139,13 @@ class MeasuredScan:
             "PromptRate": [found.prompts / (fraction * frame.duration_s)],
             "RandomRate": [found.delayeds / (fraction * frame.duration_s)],
         }
-        facts |= motion_facts(centre_of_mass_trace(found.moments, geometry.to_ras), warn=warn_of_motion)
-        return replace(counted.acquisition, scale=scale, facts=with_warnings(facts, list(self.warnings)))
+        facts |= motion_facts(centre_of_mass_trace(found.moments, geometry.to_ras), warn=follow is None)
+        acquisition = replace(counted.acquisition, scale=scale, facts=facts)
+        movement = None if follow is None else follow(acquisition)
+        if self.maps:
+            placed = self.maps.in_frame(frame, movement)
+            acquisition = replace(acquisition, mu=placed.mu, facts=facts | placed.facts)
+        return acquisition if "scatter" in self.uncorrected else with_scatter(acquisition, found, self.tails)
 
     def _facts(self, frame: Frame) -> dict[str, Any]:
         tracer = self.listmode.tracer

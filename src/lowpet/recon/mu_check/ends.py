@@ -8,7 +8,7 @@ from lowpet.recon.mu_check.lines import Lines
 from lowpet.scanner.events import Events
 
 _FLAT_MM2, _FLAT_SHARE = 2500.0, 0.58  # an end's least area, and its least share of the area three slices further in
-_GAP_MM, _DEPTH_MM = 4.0, 10.0  # of the slabs to either side of an end
+_GAP_MM, _DEPTH_MM = 4.0, 7.0  # of the slabs to either side of an end
 _MIDDLE = 0.7  # the share of an end's radius that is used
 _MOST_SCATTER = 1.35  # times the simulation's
 _LEAST_SHARE = 0.1  # of the activity just inside

@@ -23,6 +23,7 @@ from lowpet.scanner.grid import Grid
 
 _MOST_SCATTER = 2.0  # times the simulation's, which lacks activity outside the scanner
 _SCATTER_POINTS = 300
+_HIGH_UPTAKE = 0.25  # of the uncorrected image's bulk level
 _CELL = 7, 4  # views and radial bins
 _MODEL_ERROR, _SPREAD_ML = 0.02, 1500.0  # of a cell's trues; more if the activity fills less than this volume
 
@@ -86,9 +87,18 @@ class Explained:
     @cached_property
     def scatter_ratio(self) -> tuple[float, float]:
         """Measured over simulated scatter on the lines that miss the patient, and its standard deviation."""
+        return self._ratio(self._missing)
+
+    @cached_property
+    def ratio_near_uptake(self) -> tuple[float, float]:
+        """The same on all lines that miss high uptake. It is more precise, but any trues on them raise it."""
+        high = (self._on_grid(self._scan.uncorrected) > _HIGH_UPTAKE) & (self._on_grid(self._parts.tissue) > 0.1)
+        return self._ratio(np.asarray(self._projector.forward(grow(high, 1).astype(np.float32)) == 0))
+
+    def _ratio(self, tails: np.ndarray) -> tuple[float, float]:
         scan = self._scan
         scatter, randoms, prompts = (
-            scan.cells(each * self._missing, 3, 3) for each in (self._scatter, scan.randoms, scan.prompts)
+            scan.cells(each * tails, 3, 3) for each in (self._scatter, scan.randoms, scan.prompts)
         )
         weights = scatter / (scatter + 2 * randoms + 1e-30)
         expected = max(np.vdot(weights, scatter), 1.0)

@@ -115,9 +115,12 @@ class Parts:
 
     @cached_property
     def tissue(self) -> Image:
-        """The share of each voxel that the patient fills."""
-        full_per_cm = min(self.density_per_cm or WATER_PER_CM, WATER_PER_CM)
-        return self.patient.with_data((self.patient.data / np.float32(full_per_cm)).clip(0, 1))
+        """The share of each voxel that the patient fills. Fat, lung and air count as full if they lie within."""
+        shares = (self.patient.data / np.float32(min(self.density_per_cm or WATER_PER_CM, WATER_PER_CM))).clip(0, 1)
+        in_plane = np.pad(np.ones((3, 3, 1), bool), [(0, 0), (0, 0), (1, 1)])
+        labels = ndimage.label(np.pad(shares < 0.5, [(1, 1), (1, 1), (0, 0)], constant_values=True), in_plane)[0]
+        within = ndimage.minimum_filter((labels != labels[:1, :1])[1:-1, 1:-1], 3, mode="nearest")
+        return self.patient.with_data(np.maximum(shares, within))
 
     @property
     def volume_ml(self) -> float:

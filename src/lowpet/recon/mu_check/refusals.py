@@ -134,7 +134,9 @@ class Comparison:
         """Activity outside the scanner adds scatter, so too much of it tells against a map only if that is light."""
         ratio, sd = self._explained.scatter_ratio
         light = self.parts.density_per_cm < _DENSITY_PER_CM[0]
-        too_large = not light and not self.placed.confirmed and ratio + 2.5 * sd < _SCATTER_RATIO[0]
+        if doubted := not light and not self.placed.confirmed:
+            ratio, sd = min((ratio, sd), self._explained.ratio_near_uptake, key=lambda each: each[0] + 2.5 * each[1])
+        too_large = doubted and ratio + 2.5 * sd < _SCATTER_RATIO[0]
         if too_large or (light and ratio - 3 * sd > _SCATTER_RATIO[1]):
             raise misfit(
                 f"the counts hold {max(ratio, 0):.2f} times the scatter that it would cause, so it is that of another "
