@@ -42,6 +42,13 @@ class Lines:
         )
         return replace(self, prompts=prompts, delayeds=delayeds)
 
+    @property
+    def centre_mm(self) -> np.ndarray:
+        """Of the prompts less the delayeds. Across the scanner, twice a line's middle averages to the source."""
+        ends = [np.concatenate([events.first, events.second]) for events in (self.prompts, self.delayeds)]
+        net = np.subtract(*(np.bincount(each, minlength=len(self.crystals_mm)) for each in ends))
+        return np.asarray(net @ self.crystals_mm * [2, 2, 1] / max(net.sum(), 1))
+
     def thinned(self, most_prompts: int) -> Lines:
         every = -(-len(self.prompts) // most_prompts) or 1
         return replace(self, prompts=self.prompts[::every], delayeds=self.delayeds[::every])

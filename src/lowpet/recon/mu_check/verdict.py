@@ -1,5 +1,6 @@
 """Whether a scan's mu-maps fit it: they are left alone, realigned, or refused with the cause."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,8 +15,11 @@ from lowpet.recon.mu_check.patient import Parts
 from lowpet.recon.mu_check.pose import distance_mm
 from lowpet.recon.mu_check.refusals import MOST_SHIFT_MM, Comparison, misfit, refuse_doubled, refuse_mirrored
 from lowpet.recon.mu_check.surface import Surface
+from lowpet.runtime.errors import InputError
 
+_IN_PART = "fits part of the scan"
 _SHORTEST_SCANNER_MM = 40.0
+_STRETCH_PROMPTS, _MOST_STRETCHES = 250_000, 4
 _SMALL_ML, _IN_AIR = 500.0, 0.025  # a source in air and its map are smaller, and so is its share of scatter
 
 
@@ -48,7 +52,7 @@ def check_maps(listmode: Listmode, maps: list[Image], trust: bool = False) -> Ve
     surface, result, is_head = Surface(parts.tissue), "fits", parts.is_head_sized
     placed = aligned(surface, lines, np.eye(4), rough_pose(surface, scan.uncorrected, np.eye(4))[0])
     if is_head and (part := stretch_that_fits(surface, lines, placed)):
-        (lines, placed), scan, result = part, CoarseScan(part[0]), "fits part of the scan"
+        (lines, placed), scan, result = part, CoarseScan(part[0]), _IN_PART
     middle_mm = maps[parts.main].world_mm((np.array(maps[parts.main].shape) - 1) / 2)
     if not placed.certain:
         refuse_mirrored(surface, lines, scan, placed, middle_mm)
@@ -61,4 +65,20 @@ def check_maps(listmode: Listmode, maps: list[Image], trust: bool = False) -> Ve
     if shift_mm > MOST_SHIFT_MM:
         comparison.refuse_cut()
         raise comparison.shifted(f"{shift_mm:.0f} mm")
-    return Verdict(parts, result, comparison.checked(), head=head)
+    try:
+        return Verdict(parts, result, comparison.checked(), head=head)
+    except InputError:
+        if is_head and not placed.skin_seen and (while_still := _fits_a_stretch(comparison)):
+            return Verdict(parts, _IN_PART, while_still)
+        raise
+
+
+def _fits_a_stretch(comparison: Comparison) -> dict[str, Any] | None:
+    """A head that shows no skin may still have moved, as its centre of mass tells. Then a part of the scan will do."""
+    count = min(len(comparison.lines.prompts) // _STRETCH_PROMPTS, _MOST_STRETCHES)
+    stretches = [comparison.lines.stretch(number, count) for number in range(count)]
+    if count > 1 and np.linalg.norm(np.ptp([each.centre_mm for each in stretches], axis=0)) > MOST_SHIFT_MM:
+        for lines in stretches:
+            with suppress(InputError):
+                return replace(comparison, lines=lines, scan=CoarseScan(lines)).checked()
+    return None
