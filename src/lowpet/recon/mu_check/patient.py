@@ -115,11 +115,13 @@ class Parts:
 
     @cached_property
     def tissue(self) -> Image:
-        """The share of each voxel that the patient fills. Fat, lung and air count as full if they lie within."""
+        """The share of each voxel that the patient fills. Fat counts as full; so do a body's lungs, but not sinuses."""
         shares = (self.patient.data / np.float32(min(self.density_per_cm or WATER_PER_CM, WATER_PER_CM))).clip(0, 1)
         in_plane = np.pad(np.ones((3, 3, 1), bool), [(0, 0), (0, 0), (1, 1)])
         labels = ndimage.label(np.pad(shares < 0.5, [(1, 1), (1, 1), (0, 0)], constant_values=True), in_plane)[0]
-        within = ndimage.minimum_filter((labels != labels[:1, :1])[1:-1, 1:-1], 3, mode="nearest")
+        filled = (labels != labels[:1, :1])[1:-1, 1:-1]
+        of_body = filled.sum(axis=(0, 1)) * (_VOXEL_MM / 10) ** 2 > _HEAD_CM2[1]
+        within = ndimage.minimum_filter(np.where(of_body, filled, shares >= 0.5), 3, mode="nearest")
         return self.patient.with_data(np.maximum(shares, within))
 
     @property
