@@ -22,7 +22,7 @@ from scipy import ndimage
 from lowpet import MMR, Grid
 from lowpet.acquisition.cylinder import Cylinder
 from lowpet.acquisition.draw import Draw
-from lowpet.api.denoising import denoise
+from lowpet import denoise
 from lowpet.api.scans import open_scan
 from lowpet.corrections.norm import Norm
 from lowpet.evaluate.metrics import Scorer
@@ -127,7 +127,7 @@ def abdomen():
         [*uptake.values(), 0.8, 0.3],
     )
     affine = centred_grid(mu.shape, 3.0)[0]
-    scan = photon_scan("abdomen", BQ_PER_ML * activity * body, mu.clip(min=0) * body, affine, 2.0)
+    scan = photon_scan("abdomen", BQ_PER_ML * activity * body, mu.clip(min=0) * body, affine, 6.4)
     acquisition = scan.acquire()
     for method in METHODS:
         image, row = timed(method, acquisition)
@@ -167,7 +167,7 @@ def head():
         for method in METHODS:
             image, row = timed(method, realisation(expected, 1))
             fine = (image.data - blur(image.data, 5.0, image.voxel_mm))[brain].std() / image.data[brain].mean()
-            cleaned = {name: denoise([image], mr, model, CPU) for name, mr in {"MR": phantom.t1, "no MR": None}.items()}
+            cleaned = {name: denoise(image, mr=mr, model=model, device=CPU) for name, mr in {"MR": phantom.t1, "no MR": None}.items()}
             for name, each in ({"none": image} | cleaned).items():
                 scores = scorer([each.data])
                 errors = dict(zip(("brain", "hot", "cold"), scores.nrmse_percent, strict=True))

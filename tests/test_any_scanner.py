@@ -132,7 +132,7 @@ def test_a_cylinder_is_uniform_at_its_true_concentration_and_time_of_flight_lowe
     folder, prompts = cylinder
     found = {name: reconstruct(folder, name) for name in ("tof", "plain")}
     for means, sidecar in found.values():
-        assert sidecar["Units"] == "Bq/mL" and sidecar["Uncorrected"] == ["dead time"]
+        assert sidecar["Units"] == "Bq/mL" and sidecar["Uncorrected"] == ["table and coils", "dead time"]
         assert [means[name] for name in ("all", "centre", "edge", "middle", "ends")] == pytest.approx([1] * 5, abs=0.03)
         scattered = prompts[:, 9].sum() / (len(prompts) - sidecar["Delayeds"][0])
         assert sidecar["ScatterFraction"][0] == pytest.approx(100 * scattered, abs=2)

@@ -1,6 +1,12 @@
 # From counts to images. Nothing here knows whether a scan was simulated or measured, but for frames.
 # The config's `reconstructions` are saved where studies can share them, and its `methods` with this study's results.
 
+
+def reconstruct_settings(keeps):
+    """Snakemake watches a parameter only if it is a function of the wildcards alone."""
+    return lambda w: settings("reconstruct", **MAKING.method(w.label), keep=PLAN.entries[w.label].keep * keeps)
+
+
 for suffix, pattern, labels in (
     ("", FILES.shared_image, list(PLAN.reconstructions)),
     ("_method", FILES.own_image, PLAN.labels_of(Reconstruction, PLAN.compared)),
@@ -24,11 +30,7 @@ for suffix, pattern, labels in (
             resources:
                 **NEEDS.of("reconstruct"),
             params:
-                settings=lambda w, output: settings(
-                    "reconstruct",
-                    **MAKING.method(w.label),
-                    keep=PLAN.entries[w.label].keep if output.sidecar.endswith(".iterates.json") else [],
-                ),
+                settings=reconstruct_settings(keeps=bool(ending)),
             script:
                 "../scripts/reconstruct.py"
 

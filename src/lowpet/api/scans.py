@@ -8,7 +8,7 @@ from typing import Any
 from lowpet.acquisition.injection import injection
 from lowpet.acquisition.listmode import Listmode
 from lowpet.formats.listmode import reader_for
-from lowpet.formats.mumap import read_mu_map
+from lowpet.formats.mumap import read_mu_maps
 from lowpet.formats.siemens.files import read_norm
 from lowpet.runtime.errors import InputError, about
 from lowpet.runtime.warnings import recording
@@ -48,8 +48,8 @@ def open_scan(
 ) -> MeasuredScan:
     """Read a scan's headers, norm and mu-maps, check them against its counts, and choose the grid.
 
-    `listmode` is the mMR's, which takes a `norm`, or PETSIRD. `mu` is one mu-map or CT, or several with the patient's
-    first; `trust_mu` uses them as they lie, even if they do not fit. `voxel_mm` is the transaxial size, and
+    `listmode` is the mMR's, which takes a `norm`, or PETSIRD. `mu` is one mu-map or CT, or several that add
+    up; `trust_mu` uses them as they lie, even if they do not fit. `voxel_mm` is the transaxial size, and
     `calibration_factor` multiplies the images. The last five replace what the file says; `injected_s` counts from the
     scan's start, so it is usually negative.
     """
@@ -60,7 +60,7 @@ def open_scan(
         with about(listmode):
             to_ras = events.to_ras
         components = read_norm(_path(norm, "the norm")) if norm else None
-        mu_maps = [read_mu_map(_path(path, "the mu-map"), to_ras) for path in maps]
+        mu_maps = read_mu_maps([_path(path, "the mu-map") for path in maps], to_ras, _path(listmode, "the listmode"))
         with about(listmode):
             scan = MeasuredScan.prepare(
                 events,

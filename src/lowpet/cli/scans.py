@@ -55,13 +55,13 @@ def info(listmode: Path, start: float | None, stop: float | None, orientation: s
 @click.command()
 @click.argument("listmode", type=FILE)
 @click.option("--norm", type=FILE, help="The mMR's norm file or its header. PETSIRD holds its own.")
-@click.option("--mu", type=FILE, multiple=True, help="A mu-map or CT. Give the patient's first; several add up.")
+@click.option("--mu", type=FILE, multiple=True, help="A mu-map or CT. Several add up, such as the table's.")
 @click.option("--trust-mu", is_flag=True, help="Use the mu-maps as they lie, even if they do not fit the counts.")
 @options.start
 @options.stop
 @click.option("--frames", help="Make a 4D image: seconds, as '0-60,60-300' or '6x10,4x60'.")
 @click.option("--realign-to", type=int, metavar="N", help="Realign the frames to frame N, and write their sum too.")
-@click.option("--method", "name", help="See 'lowpet methods'.  [default: the model's, or else osem]")
+@click.option("--method", "name", help="See 'lowpet methods'.  [default: the model's, or else aml]")
 @options.model
 @options.settings
 @options.plugin

@@ -18,7 +18,7 @@ from lowpet.methods._base import REGISTRY, Method
 from lowpet.methods._retired import without_retired
 from lowpet.runtime.errors import InputError, about, describe
 
-DEFAULT_RECONSTRUCTION, DEFAULT_DENOISER = "osem", "keepnet"
+DEFAULT_RECONSTRUCTION, DEFAULT_DENOISER = "aml", "keepnet"
 
 
 @cache

@@ -29,6 +29,7 @@ PER_FRAME = (
     "FrameDuration",
     "FrameTimesStart",
     "FrameToReferenceRAS",
+    "MuMapToScanRAS",
     "PromptRate",
     "Prompts",
     "RandomRate",

@@ -73,3 +73,9 @@ Whiteley et al. 2021:
   'FastPET: near real-time reconstruction of PET histo-image data using a neural network. IEEE Trans. Radiat. Plasma Med. Sci. 5'
 Zhu et al. 2018:
   'Image reconstruction by domain-transform manifold learning. Nature 555'
+Byrne 1998:
+  'Iterative algorithms for deblurring and deconvolution with constraints. Inverse Problems 14'
+Snyder and Miller 1985:
+  'The use of sieves to stabilize images produced with the EM algorithm for emission tomography. IEEE Trans. Nucl. Sci. 32'
+Van Slambrouck et al. 2015:
+  'Bias reduction for low-statistics PET: maximum likelihood reconstruction with a modified Poisson distribution. IEEE Trans. Med. Imaging 34'

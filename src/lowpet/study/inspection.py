@@ -15,7 +15,7 @@ from lowpet.study.scans import Scan
 lazy from lowpet.api.scans import read_listmode
 lazy from lowpet.formats.images import image_files, read_image
 lazy from lowpet.formats.listmode import listmode_files
-lazy from lowpet.formats.mumap import read_mu_map
+lazy from lowpet.formats.mumap import read_mu_maps
 lazy from lowpet.formats.siemens.files import raw_files, read_norm
 
 _USUAL_PROMPTS = 30e6  # stand for those of an image that does not tell
@@ -41,7 +41,7 @@ def _image(path: Path) -> dict[str, Any]:
 
 
 def _listmode(scan: Scan, path: Path, problems: list[str]) -> dict[str, Any]:
-    before, name, to_ras, norm = len(problems), f"subject {scan.subject}", np.eye(4), None
+    before, name, norm = len(problems), f"subject {scan.subject}", None
     if scan.norm:
         with noting(problems, name):
             norm = read_norm(Path(scan.norm))
@@ -49,16 +49,14 @@ def _listmode(scan: Scan, path: Path, problems: list[str]) -> dict[str, Any]:
         given = scan.model_dump(include={"orientation", "nuclide", "dose_mbq", "injected_s", "weight_kg"})
         listmode = read_listmode(path, **given)
         with about(path):
-            to_ras = listmode.to_ras
             if norm:
                 listmode.with_norm(norm)
             frames = [listmode.frame(*window) for window in [(scan.start_s, scan.stop_s), *scan.frames]]
             prompts = [listmode.estimate_prompts(frame) for frame in frames]
             if scan.split and prompts[0] == 0:
                 raise InputError("has no prompts in its time window, so nothing can be sampled")
-    for mu in scan.mu:
-        with noting(problems, name):
-            read_mu_map(Path(mu), to_ras)
+            to_ras = listmode.to_ras
+        read_mu_maps(scan.mu, to_ras, path)
     if len(problems) > before:
         return {}
     files = listmode_files(path) + (raw_files(Path(scan.norm)) if scan.norm else [])

@@ -41,6 +41,7 @@ _COLUMNS = {
 _COLUMN_OF = {spelling: column for column, spellings in _COLUMNS.items() for spelling in spellings}
 _MISSPELT = [key for key in _COLUMN_OF if "image" not in key]  # "age" is not; a column of images shows by its paths
 _FILES, _NUMBERS = ("listmode", "image", "norm", "mr"), ("start_s", "stop_s", "dose_mbq", "injected_s", "weight_kg")
+_OF_IMAGES = "subject", "image", "mr"
 _EMPTY = ("-", "n/a", "na", "none", "null", "nan", "#n/a")
 _SPLITS = {"training": "train", "val": "validation", "valid": "validation", "validate": "validation", "testing": "test"}
 
@@ -70,7 +71,7 @@ class Scan(BaseModel):
     def _listmode_or_image(self) -> Self:
         if (self.listmode is None) == (self.image is None):
             raise ValueError("give either 'listmode' or 'image'")
-        others = [key for key, value in self if value not in (None, []) and key not in ("subject", "image", "mr")]
+        others = [key for key in _COLUMNS if getattr(self, key, None) not in (None, []) and key not in _OF_IMAGES]
         if self.image and others:
             raise ValueError(f"{others[0]}: needs listmode, and this row is an image; leave it empty")
         return self

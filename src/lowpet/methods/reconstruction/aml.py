@@ -3,26 +3,31 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import Field
 lazy from torch import Tensor
 
-from lowpet.methods._reconstruction import Reconstruction
+from lowpet.methods._cost import Cost, Size
+from lowpet.methods._reconstruction import Iterations, Iterative, Subsets
 lazy from lowpet.acquisition.model import AcquisitionModel
 lazy from lowpet.recon.aml import aml, sieve_subsets
 
 
-class Aml(Reconstruction):
+class Aml(Iterative):
     """OSEM that stays quantitative at low counts and at the bed's ends.
 
-    Sinograms are reconstructed with a lower bound below zero, so noise gives negative voxels. Lists of events are
-    reconstructed on a sieve, which smooths where counts are sparse. With many counts both come close to OSEM.
+    Sinograms are reconstructed with a lower bound -c below zero, so noise gives negative voxels. For z = x + c,
+    z' = z / (A^T 1) * A^T((y + A c) / (A z + r)). Lists of events are reconstructed on a sieve, which smooths where
+    counts are sparse. With many counts both come close to OSEM.
     """
 
     name = "aml"
     reference = "Byrne 1998; Van Slambrouck et al. 2015; Snyder and Miller 1985"
+    recommended = True
 
-    iterations: int = Field(7, ge=1, le=10_000)
-    subsets: int = Field(14, ge=1, le=252)
+    iterations: Iterations = 7
+    subsets: Subsets = 14
+
+    def cost(self, size: Size) -> Cost:
+        return super().cost(size) + Cost(size.data_mb + 6 * size.image_mb, size.projection_s)
 
     def iterates(self, model: AcquisitionModel, counts: Tensor) -> Iterator[Tensor]:
         return aml(model, counts, self.iterations, self.subsets)
