@@ -11,7 +11,7 @@ from timing import SHAPES, VOXEL_MM, row, seconds
 from lowpet import Image
 from lowpet.evaluate.metrics import ssim_map
 from lowpet.image.gaussian import SIGMA_PER_FWHM, blur, gaussian_taps
-from lowpet.image.nlm import guided_means
+from lowpet.image.nlm import guided_nlm
 from lowpet.image.resample import resample
 from lowpet.image.richardson_lucy import deconvolved
 from lowpet.image.total_variation import total_variation
@@ -46,7 +46,7 @@ STAGES = {  # ours and the peer's, from an image and a second one
         lambda a, b: ssim_map(a, Image(b, np.diag([*VOXEL_MM, 1])), 1.0),
         lambda a, b: metrics.structural_similarity(a, b, data_range=1, gaussian_weights=True, sigma=SIGMA[0]),
     ),
-    ("NLM, width 5", "NumPy"): (lambda a, b: guided_means(a, b, 0.5, 5), lambda a, b: numpy_nlm(a, b, 0.5, 5)),
+    ("NLM, width 5", "NumPy"): (lambda a, b: guided_nlm(a, b, 0.5, 5), lambda a, b: numpy_nlm(a, b, 0.5, 5)),
     ("TV, 60 steps", "scikit-image"): (
         lambda a, b: total_variation(a, 0.1, 1.0),
         lambda a, b: restoration.denoise_tv_chambolle(a, 0.1, eps=0, max_num_iter=60),

@@ -11,7 +11,7 @@ from timing import HEAD_GRID, row, seconds
 
 from lowpet import MMR, AcquisitionModel, Projector, denoise, reconstruct
 from lowpet.image.cuda_nlm import filter_on_card
-from lowpet.image.nlm import guided_means
+from lowpet.image.nlm import guided_nlm
 from lowpet.methods._base import Example, Inputs
 from lowpet.methods.keepnet import Keepnet
 from lowpet.projectors.devices import choose_device
@@ -64,7 +64,7 @@ def mlem(device, scanner=MMR, grid=HEAD_GRID):
 def nlm(device, shape=(344, 344, 127)):
     """Milliseconds for a 7x7x7 box, with the images already on the card."""
     image, guide = torch.rand(2, *shape)
-    expected = torch.from_numpy(guided_means(image.numpy(), guide.numpy(), 0.5**0.5, 7))
+    expected = torch.from_numpy(guided_nlm(image.numpy(), guide.numpy(), 0.5**0.5, 7))
     arguments = image.to(device.tensors), guide.to(device.tensors), np.full(3, 3), device.cuda
     return {
         "nlm_ms": 1000 * seconds(lambda: filter_on_card(*arguments)),

@@ -19,10 +19,9 @@ import pandas as pd
 import timing  # noqa: F401  # it puts the tests' helpers on the path
 from scipy import ndimage
 
-from lowpet import MMR, Grid
+from lowpet import MMR, Grid, denoise
 from lowpet.acquisition.cylinder import Cylinder
 from lowpet.acquisition.draw import Draw
-from lowpet import denoise
 from lowpet.api.scans import open_scan
 from lowpet.corrections.norm import Norm
 from lowpet.evaluate.metrics import Scorer
@@ -75,7 +74,7 @@ def photon_scan(name, activity, mu, affine, duration_s):
 
 def blank(scanner, radius_mm):
     geometry = Geometry(scanner, Grid.around(scanner, (0, 0), radius_mm, MMR_VOXEL_MM), scanner_to_ras("HFS"))
-    image = geometry.volume(np.zeros(geometry.grid.shape, np.float32))
+    image = geometry.to_image(np.zeros(geometry.grid.shape, np.float32))
     return image, world(image.shape, image.affine)
 
 
@@ -167,7 +166,10 @@ def head():
         for method in METHODS:
             image, row = timed(method, realisation(expected, 1))
             fine = (image.data - blur(image.data, 5.0, image.voxel_mm))[brain].std() / image.data[brain].mean()
-            cleaned = {name: denoise(image, mr=mr, model=model, device=CPU) for name, mr in {"MR": phantom.t1, "no MR": None}.items()}
+            cleaned = {
+                name: denoise(image, mr=mr, model=model, device=CPU)
+                for name, mr in {"MR": phantom.t1, "no MR": None}.items()
+            }
             for name, each in ({"none": image} | cleaned).items():
                 scores = scorer([each.data])
                 errors = dict(zip(("brain", "hot", "cold"), scores.nrmse_percent, strict=True))

@@ -5,7 +5,7 @@ from timing import row, seconds
 
 from lowpet.image.masks import standardised
 from lowpet.recon.em import osem
-from lowpet.recon.kernel_em import Kernel, kernel_em
+from lowpet.recon.kernel_em import KernelMatrix, kernel_em
 from lowpet.recon.map_em import map_em
 from lowpet.recon.neighbours import Neighbours
 from lowpet.recon.priors import QuadraticPrior
@@ -23,11 +23,11 @@ given, guide = (problem.model, problem.counts), standardised(problem.mr, problem
 
 
 def bowsher():
-    return QuadraticPrior(Neighbours.alike(guide, problem.body, 8)).symmetric()
+    return QuadraticPrior(Neighbours.most_similar(guide, problem.body, 8)).symmetric()
 
 
 def kernel():
-    return Kernel(Neighbours.alike(guide, problem.body, 30, 2, 1, 1.0, itself=True))
+    return KernelMatrix(Neighbours.most_similar(guide, problem.body, 30, 2, 1, 1.0, itself=True))
 
 
 for name, prior, run in (

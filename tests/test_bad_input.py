@@ -139,7 +139,7 @@ def test_any_words_stay_inside_the_kernels_arrays(checked_kernels, words, sample
         found = scan.tally(scan.frame(), Window(MMR, np.full(252, 342), 2), sample)
     except InputError:
         return
-    assert found.counts.sum() <= found.prompts == found.overview.sum()
+    assert found.counts.sum() <= found.prompts == found.coarse_sinogram.sum()
     assert sample or 0 <= np.sum(words < TIME) - found.prompts - found.delayeds <= 1e-4 * len(words)
 
 

@@ -9,7 +9,7 @@ from toys import RING
 from lowpet import Grid
 from lowpet.learn.networks.primal_dual import PrimalDual
 from lowpet.learn.networks.unrolled import Admm, Residual, Shared, Shrinkage, Stepwise, Windowed
-from lowpet.learn.unrolling import Layout, Run, reconstruct
+from lowpet.learn.unrolling import UnrolledProblem, Unrolling, reconstruct
 from lowpet.recon.problem import Problem
 from lowpet.runtime.device import CPU
 from lowpet.scanner.geometry import Geometry
@@ -31,7 +31,7 @@ NETWORKS = {
 def cylinder():
     """It runs through the whole scanner."""
     geometry = Geometry(RING, Grid((28, 28, 23), (3.0, 3.0, 2.0)), scanner_to_ras("HFS"))
-    blank = geometry.volume(np.zeros(geometry.grid.shape, np.float32))
+    blank = geometry.to_image(np.zeros(geometry.grid.shape, np.float32))
     inside = np.linalg.norm(world(blank.shape, blank.affine)[:2], axis=0) < 30
     truth, mu = (blank.with_data(np.float32(inside * each)) for each in (1000, 0.096))
     return truth, Problem.of(realisation(expected_scan(truth, mu, 3e6, scanner=RING), 0), truth, None, 4.5, CPU)
@@ -41,7 +41,7 @@ def cylinder():
 def test_the_last_slices_read_right_under_a_network_that_is_wrong_there(cylinder, name):
     (truth, problem), (build, flat) = cylinder, NETWORKS[name]
     torch.manual_seed(0)
-    network, run = build(), Run(problem.rebinned(3) if flat else problem, Layout(flat, 6, 4))
+    network, run = build(), UnrolledProblem(problem.rebinned(3) if flat else problem, Unrolling(flat, 6, 4))
 
     def wrong(part, inputs, output):
         """Three times the uptake: in 3D in the last two slices, and in 2D in all."""

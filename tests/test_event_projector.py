@@ -14,13 +14,13 @@ from lowpet.acquisition.cylinder import Cylinder
 from lowpet.corrections.norm import Norm
 from lowpet.corrections.pair_sums import pair_sums
 from lowpet.projectors.listmode.projector import EventProjector
-from lowpet.scanner.events import Events, Timing
+from lowpet.scanner.events import Events, TofBins
 from lowpet.scanner.rays import Window
 from lowpet.simulate.poisson import uneven_norm
 
 GRID = Grid((23, 18, 31), (3.0, 3.0, 3.0), (5.0, -4.0))
 EDGES_MM, FWHM_MM = np.linspace(-170, 170, 18), 45.0
-TIMING = Timing.of((EDGES_MM, FWHM_MM))
+TIMING = TofBins.of((EDGES_MM, FWHM_MM))
 
 
 def lines(seed, count=400, timed=True):

@@ -12,10 +12,10 @@ from lowpet import Image, InputError
 from lowpet.formats.images import read_image
 from lowpet.image.gaussian import blur, smooth
 from lowpet.image.masks import brain_from_pet, foreground
-from lowpet.image.nlm import guided_means
+from lowpet.image.nlm import guided_nlm
 from lowpet.image.registration import register
 from lowpet.image.resample import resample, rescale
-from lowpet.projectors.psf import spread
+from lowpet.projectors.psf import apply_psf
 from lowpet.runtime.tensors import as_tensor
 
 shapes = st.tuples(st.integers(1, 9), st.integers(1, 9), st.integers(1, 70))
@@ -25,7 +25,7 @@ shapes = st.tuples(st.integers(1, 9), st.integers(1, 9), st.integers(1, 70))
 def test_the_psf_is_scipys_gaussian(device, shape, fwhm_mm):
     image, voxel_mm = np.random.default_rng(0).random((2, *shape), np.float32), (1.0, 3.0, 2.0)
     expected = ndimage.gaussian_filter(image, [0, *(fwhm_mm / 2.35482 / np.array(voxel_mm))], mode="constant")
-    np.testing.assert_allclose(spread(as_tensor(image), fwhm_mm, voxel_mm, device).cpu(), expected, atol=1e-5)
+    np.testing.assert_allclose(apply_psf(as_tensor(image), fwhm_mm, voxel_mm, device).cpu(), expected, atol=1e-5)
 
 
 @given(shape=shapes, fwhm_mm=st.floats(0, 30))
@@ -40,7 +40,7 @@ def test_nlm_follows_its_definition(device, shape, omega, widths):
     for j in np.ndindex(shape):
         box = tuple(slice(max(at - width // 2, 0), at + width // 2 + 1) for at, width in zip(j, widths, strict=True))
         expected[j] = np.average(image[box], weights=np.exp(-((guide[box] - guide[j]) ** 2) / (2 * omega**2)))
-    np.testing.assert_allclose(guided_means(image, guide, omega, np.array(widths), device), expected, atol=2e-5)
+    np.testing.assert_allclose(guided_nlm(image, guide, omega, np.array(widths), device), expected, atol=2e-5)
 
 
 @given(angles=st.tuples(*[st.floats(-180, 180)] * 3), voxel_mm=st.floats(0.7, 4), fortran=st.booleans())

@@ -12,7 +12,7 @@ from lowpet.image.gaussian import blur
 from lowpet.io.models import read_model, write_model
 from lowpet.learn.losses import multiscale_dissimilarity
 from lowpet.learn.sinograms import Stack
-from lowpet.learn.unrolling import Run
+from lowpet.learn.unrolling import UnrolledProblem
 from lowpet.methods import make_method
 from lowpet.methods._base import Method
 from lowpet.methods.reconstruction._guided import example_problem
@@ -115,7 +115,7 @@ def test_each_learns_to_beat_plain_em_and_comes_back_from_its_file(label, tmp_pa
 def test_with_zero_strength_an_unrolled_method_is_osem(label):
     network = method(label, **SMALL[label], strength=0)
     problem, built = example_problem(network, scanned(0), CPU), network.build().eval()
-    run = Run(problem, network.layout())
+    run = UnrolledProblem(problem, network.layout())
     plain = run.first
     for step in range(built.steps):
         part = problem.model.subset(step % network.subsets, network.subsets)
@@ -129,7 +129,7 @@ def test_rebinned_slices_have_the_activity_and_an_untrained_ict_net_is_filtered_
     flat = reconstruct(test.counts(), "osem-2d", psf_mm=4.5, device=CPU).data
     network = method("ict-net", **DIRECT | {"views": 72})
     problem = example_problem(network, test, CPU)
-    direct = problem.geometry.volume(problem.result(Stack.of(problem, network._field()).image(network.build()))).data
+    direct = problem.geometry.to_image(problem.result(Stack.of(problem, network._field()).image(network.build()))).data
     for image in (flat, direct):
         assert image.sum() == pytest.approx(test.target.sum(), rel=0.05)
         assert np.corrcoef(image[test.brain], blur(test.target, 4.5, 2.3)[test.brain])[0, 1] > 0.9

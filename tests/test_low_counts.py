@@ -36,7 +36,7 @@ from lowpet.simulate.poisson import expected_scan, realisation
 RING = plain_cylinder(150.0, 12, 6.0, 144, 300.0)
 SCANNER = Cylinder(RING).detectors(Norm.ideal(RING)).scanner
 GEOMETRY = Geometry(SCANNER, Grid.around(SCANNER, (0, 0), 72, 3.0), scanner_to_ras("HFS"))
-BLANK = GEOMETRY.volume(np.zeros(GEOMETRY.grid.shape, np.float32))
+BLANK = GEOMETRY.to_image(np.zeros(GEOMETRY.grid.shape, np.float32))
 X, Y, Z = world(BLANK.shape, BLANK.affine)
 WATER, DISTANCE = np.hypot(X, Y) < 60, np.sqrt((X - 22.5) ** 2 + (Y - 1.5) ** 2 + Z**2)
 # Activity, water, prompts and realisations. The first has as many counts in a mL as 0.3 M give in 30 cm of water.

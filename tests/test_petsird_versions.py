@@ -16,7 +16,7 @@ from panels import Panels
 
 from lowpet import InputError
 from lowpet.acquisition.coincidences import DELAYED
-from lowpet.acquisition.cylinder import Cylinder, CylinderScan, Stretch
+from lowpet.acquisition.cylinder import Cylinder, CylinderScan, TimeBlock
 from lowpet.api.scans import read_listmode
 from lowpet.corrections.calibration import counts_per_activity
 from lowpet.corrections.norm import Norm
@@ -117,7 +117,7 @@ def recording():
     second = (first + rng.integers(1, crystals, 3000)) % crystals
     rows = np.column_stack([first, second, timing, np.sort(rng.integers(5000, 5100, 3000))]).astype(np.uint32)
     scan = CylinderScan(cylinder, detectors, Tracer("Ga68", 4063, 0.8888, 1.5e8, -60.5, 71.5), "FFP", -25.0)
-    return scan, [Stretch(Frame(5000, 5100), rows, rng.uniform(0.8, 1, crystals))]
+    return scan, [TimeBlock(Frame(5000, 5100), rows, rng.uniform(0.8, 1, crystals))]
 
 
 @pytest.mark.parametrize("version", VERSIONS)

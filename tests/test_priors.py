@@ -18,13 +18,13 @@ from lowpet.methods import make_method
 from lowpet.methods._base import Method
 from lowpet.projectors.listmode.projector import EventProjector
 from lowpet.recon.em import em_update, last, osem
-from lowpet.recon.kernel_em import Kernel, kernel_em
-from lowpet.recon.map_em import fuse, map_em
+from lowpet.recon.kernel_em import KernelMatrix, kernel_em
+from lowpet.recon.map_em import de_pierro_update, map_em
 from lowpet.recon.neighbours import Neighbours
 from lowpet.recon.priors import QuadraticPrior
 from lowpet.recon.problem import Problem
 from lowpet.runtime.device import CPU
-from lowpet.scanner.events import Events, Timing
+from lowpet.scanner.events import Events, TofBins
 from lowpet.scanner.geometry import Geometry
 from lowpet.scanner.orientation import scanner_to_ras
 from lowpet.simulate.poisson import expected_scan, realisation
@@ -42,7 +42,7 @@ def test_gradients_pass_gradcheck(device, kind):
     if kind == "events":
         events, timing = (
             Events.of(*rng.integers([[20], [20], [3]], size=(3, 60))),
-            Timing.of((np.array([-9, 0, 9]), 20)),
+            TofBins.of((np.array([-9, 0, 9]), 20)),
         )
         projector = EventProjector(rng.normal(0, 15, (20, 3)), TINY, events, timing, device=device)
     projector = (
@@ -76,14 +76,14 @@ def test_slices_are_projected_apart_as_the_direct_planes_are(device):
     torch.testing.assert_close(slice_projector(projector, 3).forward(image[..., [9, 2, 2]]), direct)
 
 
-@given(em=st.floats(0, 50), pull=st.floats(-5, 50), delta=st.sampled_from([0, 1e-6, 0.3, 1, 1e3]))
-def test_fusion_maximises_the_surrogate(em, pull, delta):
-    given = [torch.tensor(each, dtype=torch.float32, requires_grad=True) for each in (em, pull, float(delta))]
-    (x := fuse(*given)).backward()
+@given(em=st.floats(0, 50), centre=st.floats(-5, 50), delta=st.sampled_from([0, 1e-6, 0.3, 1, 1e3]))
+def test_fusion_maximises_the_surrogate(em, centre, delta):
+    given = [torch.tensor(each, dtype=torch.float32, requires_grad=True) for each in (em, centre, float(delta))]
+    (x := de_pierro_update(*given)).backward()
     x = x.item()
     assert all(each.grad.isfinite() for each in given) and x >= 0
-    assert delta * x * (x - pull) + x == pytest.approx(em, abs=1e-5 * (1 + em + delta * x * (x + abs(pull))))
-    assert delta * pull < 1.001 or x > 0
+    assert delta * x * (x - centre) + x == pytest.approx(em, abs=1e-5 * (1 + em + delta * x * (x + abs(centre))))
+    assert delta * centre < 1.001 or x > 0
 
 
 def matrix(neighbours):
@@ -102,7 +102,7 @@ def test_neighbours_are_the_most_alike_and_their_transpose_is_exact(seed, radius
         rng.random((12, 9, 7)) < 0.9,
         rng.random((12, 9, 7), np.float32),
     )
-    found = Neighbours.alike(guide, mask, count, radius)
+    found = Neighbours.most_similar(guide, mask, count, radius)
     weights, places = matrix(found), np.argwhere(found.mask)
     for place in places[::17]:
         near = places[(np.abs(places - place).max(axis=1) <= radius) & (places != place).any(axis=1)]
@@ -116,7 +116,7 @@ def test_neighbours_are_the_most_alike_and_their_transpose_is_exact(seed, radius
 @pytest.mark.parametrize(("count", "beta"), [(26, 0.5), (8, 30.0)])
 def test_map_em_raises_its_objective_at_every_iteration(count, beta):
     scan = problem()
-    neighbours = Neighbours.alike(scan.mr, scan.body, count)
+    neighbours = Neighbours.most_similar(scan.mr, scan.body, count)
     weights, prior, values = (matrix(neighbours) / Neighbours.FULL).tocoo(), QuadraticPrior(neighbours).symmetric(), []
     for image in map_em(scan.model, scan.counts, prior, beta, 25, 1):
         expected, flat = scan.model.expected(image).double(), image.double().numpy().ravel()
@@ -130,9 +130,11 @@ def test_without_strength_both_are_osem_and_the_kernel_has_its_true_transpose():
     scan = problem()
     given, plain = (scan.model, scan.counts), last(osem(scan.model, scan.counts, 2, 2))
     torch.testing.assert_close(
-        last(map_em(*given, QuadraticPrior(Neighbours.alike(scan.mr, scan.body, 8)), 0.0, 2, 2)), plain
+        last(map_em(*given, QuadraticPrior(Neighbours.most_similar(scan.mr, scan.body, 8)), 0.0, 2, 2)), plain
     )
-    alone, kernel = (Kernel(Neighbours.alike(scan.mr / 25, scan.body, n, 2, 1, 1.0, itself=True)) for n in (1, 30))
+    alone, kernel = (
+        KernelMatrix(Neighbours.most_similar(scan.mr / 25, scan.body, n, 2, 1, 1.0, itself=True)) for n in (1, 30)
+    )
     torch.testing.assert_close(last(kernel_em(*given, alone, 2, 2)), plain, rtol=1e-4, atol=1e-5)
     other = torch.rand_like(plain)
     assert float((kernel.forward(plain) * other).sum()) == pytest.approx(
@@ -145,7 +147,9 @@ def test_without_strength_both_are_osem_and_the_kernel_has_its_true_transpose():
 def test_every_device_gives_the_cpus_regularised_image(device, name):
     grid = Geometry(SMALL, Grid((16, 16, 15), (3.0, 3.0, 2.0)), scanner_to_ras("HFS"))
     shape, rng = grid.grid.shape, np.random.default_rng(0)
-    truth, mu, mr = (grid.volume(np.float32(each)) for each in (np.ones(shape), np.full(shape, 0.1), rng.random(shape)))
+    truth, mu, mr = (
+        grid.to_image(np.float32(each)) for each in (np.ones(shape), np.full(shape, 0.1), rng.random(shape))
+    )
     scan = realisation(expected_scan(truth, mu, 2e4, scanner=SMALL), 0)
     settings = {"mr": mr, "register": False, "iterations": 1, "subsets": 2} | (
         {"neighbours": 9} if name == "kem" else {"beta": 1}

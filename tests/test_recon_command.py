@@ -53,7 +53,11 @@ def recon(header, *options):
 
 def test_dead_time_calibration_factor_and_suv(tmp_path, events, inputs):
     plain, _, sidecar = recon(write_scan(tmp_path, timed(events, 2)), *inputs)
-    assert sidecar["Units"] == "Bq/mL" and sidecar["Uncorrected"] == ["table and coils", "dead time"] and "SUVFactor" not in sidecar
+    assert (
+        sidecar["Units"] == "Bq/mL"
+        and sidecar["Uncorrected"] == ["table and coils", "dead time"]
+        and "SUVFactor" not in sidecar
+    )
     assert "SUV needs" in refused("recon", tmp_path / "scan.l.hdr", *inputs, "--suv", "-o", tmp_path / "suv.nii")
 
     suv, _, sidecar = recon(tmp_path / "scan.l.hdr", *inputs, "--suv", "--weight-kg", 70, "--calibration-factor", 1.1)
@@ -64,7 +68,9 @@ def test_dead_time_calibration_factor_and_suv(tmp_path, events, inputs):
 
     singles = (0b101 << 29) + (np.arange(224) << 19) + 200_000 // 8
     busy, _, sidecar = recon(write_scan(tmp_path, np.append(timed(events, 2), singles)), *inputs)
-    assert sidecar["Uncorrected"] == ["table and coils"] and busy.sum() / plain.sum() == pytest.approx(np.exp(2e5 * 1.116e-6), rel=1e-3)
+    assert sidecar["Uncorrected"] == ["table and coils"] and busy.sum() / plain.sum() == pytest.approx(
+        np.exp(2e5 * 1.116e-6), rel=1e-3
+    )
 
 
 def test_dead_time_belongs_to_its_bucket():

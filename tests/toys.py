@@ -44,7 +44,7 @@ def scanned(seed, counts=4e5):
         np.random.default_rng(seed),
         Geometry(RING, Grid((36, 36, 23), (2.5, 2.5, 2.0)), scanner_to_ras("HFS")),
     )
-    blank = geometry.volume(np.zeros(geometry.grid.shape, np.float32))
+    blank = geometry.to_image(np.zeros(geometry.grid.shape, np.float32))
     inside = np.linalg.norm(world(blank.shape, blank.affine) / np.reshape([32, 28, 19], (3, 1, 1, 1)), axis=0) < 1
     grey = smooth(rng.normal(size=inside.shape), 6.0, 1.0) > 0
     truth, mu, mr = (

@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from lowpet.acquisition.event_list import EventList, Store, no_store
-from lowpet.acquisition.listmode import SURVEY_EVENTS, Counted, Draw, Listmode, Tally
+from lowpet.acquisition.listmode import SURVEY_EVENTS, Counted, Draw, EventCounts, Listmode
 from lowpet.corrections.detectors import Detectors
 from lowpet.corrections.norm import Norm
 from lowpet.corrections.tracer import Tracer
@@ -38,7 +38,7 @@ class Chunk:
 
 
 @dataclass(frozen=True, eq=False)
-class Losses:
+class DeadTime:
     """One over the live fraction is crystal[i] * crystal[j] * modules[module[i], module[j]]."""
 
     crystal: np.ndarray
@@ -60,7 +60,7 @@ class Stream(Protocol):
     def read(self, number: int) -> np.ndarray:
         """A chunk as uint32 rows: first crystal, second crystal, row of the Timing or DELAYED, time in ms."""
 
-    def losses(self, frame: Frame, prompts_per_second: np.ndarray) -> Losses | None: ...
+    def losses(self, frame: Frame, prompts_per_second: np.ndarray) -> DeadTime | None: ...
 
 
 @njit(cache=True, nogil=True)
@@ -73,7 +73,7 @@ def _count(
     sums: tuple[np.ndarray, ...],
 ) -> np.ndarray:
     """Adds to the sums of a Tally, and returns which rows are prompts in the window."""
-    overview, fan_sums, moments, per_second, by_bin = sums
+    coarse_sinogram, fan_sums, moments, per_second, by_bin = sums
     kept = np.zeros(len(rows), np.bool_)
     for n in range(len(rows)):
         first, second, delayed, now = rows[n, 0], rows[n, 1], int(rows[n, 2] == DELAYED), rows[n, 3] // 1000
@@ -84,7 +84,7 @@ def _count(
         if bins[n] < 0:
             continue
         ray = bins[n] // SLABS
-        overview[bins[n]] += weights[n] * (1 - delayed)
+        coarse_sinogram[bins[n]] += weights[n] * (1 - delayed)
         by_bin[np.uint32(ray) % np.uint32(len(by_bin))] += weights[n] * delayed
         if ray_mm[ray, 0]:
             kept[n] = not delayed
@@ -149,10 +149,10 @@ class Coincidences(Listmode):
             for chunk in self.stream.chunks
         )
 
-    def tally(self, frame: Frame, window: Window | None = None, draw: Draw | None = None) -> Tally:
+    def tally(self, frame: Frame, window: Window | None = None, draw: Draw | None = None) -> EventCounts:
         return self._tally(self._touching(frame), frame, window, draw, None)
 
-    def survey(self) -> Tally:
+    def survey(self) -> EventCounts:
         chunks = self.stream.chunks
         every = -(-sum(chunk.events for chunk in chunks) // SURVEY_EVENTS) or 1
         return self._tally(range(0, len(chunks), every), self.frame(), None, None, None)
@@ -195,13 +195,13 @@ class Coincidences(Listmode):
         return [n for n, chunk in chunks if chunk.start_ms < frame.stop_ms and chunk.stop_ms > frame.start_ms]
 
     def _tally(
-        self, numbers: Iterable[int], frame: Frame, window: Window | None, draw: Draw | None, losses: Losses | None
-    ) -> Tally:
+        self, numbers: Iterable[int], frame: Frame, window: Window | None, draw: Draw | None, losses: DeadTime | None
+    ) -> EventCounts:
         scanner, z_mm = self.scanner, self.detectors.pairs.crystals_mm[:, 2].copy()
-        found = Tally.zeros(scanner, z_mm.shape, self.span_ms[1], 0, float)
+        found = EventCounts.zeros(scanner, z_mm.shape, self.span_ms[1], 0, float)
         found = replace(found, delayeds_by_bin=np.zeros(scanner.radial_bins))
         ray_mm = window.nearest_points_mm if window else np.zeros((scanner.views * scanner.radial_bins, 3), np.float32)
-        sums = found.overview.ravel(), found.fan_sums, found.moments, found.per_second, found.delayeds_by_bin
+        sums = found.coarse_sinogram.ravel(), found.fan_sums, found.moments, found.per_second, found.delayeds_by_bin
         parts, counts = [Events.of(np.empty(0), np.empty(0))], [np.empty(0, np.float32)]
         for number in progress(numbers, "listmode"):
             chunk, rows = self.stream.chunks[number], self.stream.read(number)

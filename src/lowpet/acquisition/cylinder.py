@@ -10,7 +10,7 @@ from lowpet.corrections.detectors import Detectors
 from lowpet.corrections.norm import Norm
 from lowpet.corrections.tracer import Tracer
 from lowpet.scanner.crystal_pairs import NEVER, Pairs
-from lowpet.scanner.events import MM_PER_PS, Timing
+from lowpet.scanner.events import MM_PER_PS, TofBins
 from lowpet.scanner.frame import Frame
 from lowpet.scanner.outline import cylinder_round
 from lowpet.scanner.rings import Scanner
@@ -75,7 +75,7 @@ class Cylinder:
         module, first = np.arange(modules, dtype=np.int32).repeat(size), size * np.arange(modules + 1, dtype=np.int32)
         crystal = norm.crystal[*self.places].ravel().astype(np.float32)
         pairs = Pairs(self.crystals_mm, crystal, module, first, *self._tables(norm))
-        return Detectors(outline, pairs, Timing.of(self.window), norm.bq_s_per_count)
+        return Detectors(outline, pairs, TofBins.of(self.window), norm.bq_s_per_count)
 
     def _tables(self, norm: Norm) -> tuple[np.ndarray, np.ndarray]:
         """`Pairs.start` and `values`. Modules that are placed alike share a table."""
@@ -114,7 +114,7 @@ class CylinderScan:
     normalised: bool = True
 
 
-class Stretch(NamedTuple):
+class TimeBlock(NamedTuple):
     frame: Frame
     rows: np.ndarray  # as `Stream.read` gives them, in the order of time
     live: np.ndarray | None = None  # each crystal's live fraction

@@ -60,14 +60,14 @@ class Acquisition(ABC):
         """Along this scan's lines."""
 
     @abstractmethod
-    def survival(self, mu: MuMap, device: Device) -> Tensor:
+    def attenuation_factors(self, mu: MuMap, device: Device) -> Tensor:
         """The share of pairs that survive along each line."""
 
     def all_lines(self, grid: Grid, device: Device) -> AllLines | None:
         """Needed if `counts` leaves out the lines that counted nothing."""
         return None
 
-    def rough(self) -> Acquisition:
+    def subsampled(self) -> Acquisition:
         """As much of it as a coarse image needs."""
         return self
 
@@ -89,7 +89,7 @@ class Acquisition(ABC):
         background = self.background(factors).to(device.tensors)
         factors = factors.to(device.tensors)
         if self.mu is not None:
-            factors = self.survival(self.mu, device).mul_(factors)
+            factors = self.attenuation_factors(self.mu, device).mul_(factors)
         return AcquisitionModel(self.projector(grid, device), factors, background, psf_mm, self.all_lines(grid, device))
 
 
@@ -111,5 +111,5 @@ class Sinograms(Acquisition):
         window = self.geometry.window
         return Projector(window.scanner, grid, circular=True, window=window, skip=~window.on_crystals, device=device)
 
-    def survival(self, mu: MuMap, device: Device) -> Tensor:
+    def attenuation_factors(self, mu: MuMap, device: Device) -> Tensor:
         return mu.factors(self.geometry.window, device)

@@ -68,14 +68,16 @@ class EventList(Acquisition):
             self.norm.pairs.crystals_mm, grid, self.events, self.norm.timing, circular=True, device=device
         )
 
-    def survival(self, mu: MuMap, device: Device) -> Tensor:
-        return mu.survival(EventProjector(self.norm.pairs.crystals_mm, mu.grid, self.events.untimed(), device=device))
+    def attenuation_factors(self, mu: MuMap, device: Device) -> Tensor:
+        return mu.attenuation_factors(
+            EventProjector(self.norm.pairs.crystals_mm, mu.grid, self.events.untimed(), device=device)
+        )
 
     @property
     def timing_sigma_mm(self) -> float | None:
         return self.norm.timing.sigma_mm
 
-    def rough(self) -> EventList:
+    def subsampled(self) -> EventList:
         every = -(-len(self.events) // _ROUGH_EVENTS) or 1
         return replace(
             self,
@@ -119,6 +121,6 @@ class EventList(Acquisition):
         for lines, _ in progress(self.norm.lines(self.geometry.window.holds, stride), "sensitivity"):
             factors = _data(self.norm.efficiencies(lines)).to(device.tensors)
             if self.mu:
-                factors *= self.mu.survival(through.of(lines))
+                factors *= self.mu.attenuation_factors(through.of(lines))
             total += projector.of(lines).adjoint(factors)
         return (total * stride).float().cpu().numpy()

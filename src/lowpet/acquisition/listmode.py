@@ -25,10 +25,10 @@ _TRUST = 20  # a radial bin with fewer delayeds than this stays near the fit
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class EventCounts:
     """What one pass over some events found."""
 
-    overview: np.ndarray  # (views, radial bins, slabs): all prompts
+    coarse_sinogram: np.ndarray  # (views, radial bins, slabs): all prompts
     fan_sums: np.ndarray  # the delayeds that touched each crystal
     moments: np.ndarray  # (seconds, prompts or delayeds, 4): the events in the window, and their summed x, y, z in mm
     per_second: np.ndarray  # (seconds, prompts or delayeds): all events
@@ -38,7 +38,7 @@ class Tally:
     delayeds_by_bin: np.ndarray | None = None  # by radial bin, if it is not certain which pairs are in coincidence
 
     @classmethod
-    def zeros(cls, scanner: Scanner, crystals: tuple[int, ...], end_ms: int, buckets: int, kind: type) -> Tally:
+    def zeros(cls, scanner: Scanner, crystals: tuple[int, ...], end_ms: int, buckets: int, kind: type) -> EventCounts:
         seconds = end_ms // 1000 + 1
         return cls(
             np.zeros((scanner.views, scanner.radial_bins, SLABS), kind),
@@ -76,7 +76,7 @@ class Counted:
     """One frame, with a scale of 1 and no attenuation or scatter yet."""
 
     acquisition: _Uncorrected
-    tally: Tally
+    tally: EventCounts
     dead_time_factor: float | None  # None if the scan does not tell
 
 
@@ -119,11 +119,11 @@ class Listmode(ABC):
         """A frame's prompts to about 1 %, at once."""
 
     @abstractmethod
-    def tally(self, frame: Frame, window: Window | None = None, draw: Draw | None = None) -> Tally:
+    def tally(self, frame: Frame, window: Window | None = None, draw: Draw | None = None) -> EventCounts:
         """Without a window, memory does not depend on the frame's length."""
 
     @abstractmethod
-    def survey(self) -> Tally:
+    def survey(self) -> EventCounts:
         """Of about SURVEY_EVENTS events from all over the scan."""
 
     @abstractmethod

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lowpet.projectors.lines import LineProjector
-from lowpet.projectors.psf import Width, spread
+from lowpet.projectors.psf import Width, apply_psf
 from lowpet.runtime.errors import InputError
 from lowpet.runtime.tensors import as_tensor
 
@@ -143,8 +143,8 @@ class AcquisitionModel:
     def _seen(self, given: np.ndarray | Tensor) -> Tensor:
         image = self._taken(given, self.image_shape)
         image = self.basis.forward(image) if self.basis else image
-        return spread(image, self.psf_mm, self.projector.grid.voxel_mm, self.projector.device)
+        return apply_psf(image, self.psf_mm, self.projector.grid.voxel_mm, self.projector.device)
 
     def _back(self, image: Tensor) -> Tensor:
-        image = spread(image, self.psf_mm, self.projector.grid.voxel_mm, self.projector.device)
+        image = apply_psf(image, self.psf_mm, self.projector.grid.voxel_mm, self.projector.device)
         return self.basis.adjoint(image) if self.basis else image

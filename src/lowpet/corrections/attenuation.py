@@ -60,8 +60,8 @@ class MuMap:
 
     def factors(self, window: Window, device: Device = CPU) -> torch.Tensor:
         """The share of pairs that survive along each bin's line."""
-        return self.survival(Projector(window.scanner, self.grid, window=window, device=device))
+        return self.attenuation_factors(Projector(window.scanner, self.grid, window=window, device=device))
 
-    def survival(self, projector: LineProjector) -> torch.Tensor:
+    def attenuation_factors(self, projector: LineProjector) -> torch.Tensor:
         """The same along the lines of any projector on this map's grid."""
         return projector.forward(torch.from_numpy(self.per_cm * np.float32(-0.1)).to(projector.device.tensors)).exp_()

@@ -9,7 +9,7 @@ import numpy as np
 from lowpet.corrections.randoms import fit_singles
 from lowpet.scanner import crystal_pairs
 from lowpet.scanner.crystal_pairs import NEVER, Pairs
-from lowpet.scanner.events import Events, Timing
+from lowpet.scanner.events import Events, TofBins
 from lowpet.scanner.outline import Outline
 from lowpet.scanner.rings import SLABS, Scanner
 
@@ -27,7 +27,7 @@ class Detectors:
 
     scanner: Scanner  # the cylinder that stands in for it
     pairs: Pairs
-    timing: Timing
+    timing: TofBins
     bq_s_per_count: float | None
 
     @cached_property

@@ -12,7 +12,7 @@ from lowpet.runtime.warnings import recording, warn, with_warnings
 NO_SUV = "there is no SUV"  # how the warning that gives the reason begins
 # The share of the dose that an image can hold. The top allows for a site's calibration; a foot holds 1e-3.
 _SEEN_SHARE = 1e-5, 1.3
-_SPREAD_S = 300  # after this long, the tracer has left the vein
+_DISTRIBUTED_S = 300  # after this long, the tracer has left the vein
 _MOST_COMMON_SUV = 100  # nine tenths of the activity are never above this
 
 
@@ -26,13 +26,13 @@ def implausibility(image: Image, dose_bq: float) -> str | None:
     """Why this image in Bq/mL cannot come from its dose and weight, if it cannot."""
     facts, mean = image.facts, np.nan_to_num(image.mean_frame().data)
     share = float(mean.sum(dtype=float)) * float(image.voxel_mm.prod()) / 1000 / dose_bq
-    spread = max(facts["FrameTimesStart"]) + facts["FrameDuration"][-1] > facts["InjectionStart"] + _SPREAD_S
-    if share > _SEEN_SHARE[1] or (spread and share < _SEEN_SHARE[0]):
+    distributed = max(facts["FrameTimesStart"]) + facts["FrameDuration"][-1] > facts["InjectionStart"] + _DISTRIBUTED_S
+    if share > _SEEN_SHARE[1] or (distributed and share < _SEEN_SHARE[0]):
         return (
             f"the image holds {share * dose_bq / 1e6:.3g} MBq, and of the dose {dose_bq / 1e6:.3g} MBq are left at the "
             "scan's start; check the dose, its unit and the time of injection"
         )
-    if spread and "SUVFactor" in facts:
+    if distributed and "SUVFactor" in facts:
         suv = blur(mean, 8.0, image.voxel_mm)[::2, ::2, ::2] * np.float32(facts["SUVFactor"])
         if suv[suv > _MOST_COMMON_SUV].sum() > 0.9 * suv.sum():
             return f"nearly all of the activity would have an SUV above {_MOST_COMMON_SUV}; check the weight's unit"

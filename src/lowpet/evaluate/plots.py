@@ -108,11 +108,11 @@ def sweeps(members: dict[str, pd.DataFrame]) -> Figure:
         rows = rows.sort_values("value") if numeric else rows.assign(value=rows.value.map(str))
         for (region, series), part in rows[rows.region != "cold lesions"].groupby(["region", "series"]):
             trainings = part.groupby(["value", "method"], sort=False).nrmse_percent.mean().groupby("value", sort=False)
-            mean, spread = trainings.mean(), [trainings.mean() - trainings.min(), trainings.max() - trainings.mean()]
+            mean, extremes = trainings.mean(), [trainings.mean() - trainings.min(), trainings.max() - trainings.mean()]
             axes.errorbar(
                 mean.index,
                 mean,
-                np.abs(spread),
+                np.abs(extremes),
                 marker="o",
                 capsize=3,
                 linestyle="-" if numeric else "",

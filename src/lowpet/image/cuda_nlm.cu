@@ -2,7 +2,7 @@
 // neighbour takes one load. The guide is scaled so that the weight is exp(-difference^2).
 struct alignas(8) Pixel { float value, guide; };
 
-extern "C" __global__ void guided_means(
+extern "C" __global__ void guided_nlm(
     const Pixel* __restrict__ pixels, float* __restrict__ out, int nx, int ny, int nz, int rx, int ry, int rz)
 {
     const int at = blockIdx.x * blockDim.x + threadIdx.x;

@@ -18,5 +18,5 @@ def filter_on_card(image: Tensor, guide: Tensor, radius: np.ndarray, cuda: Cuda)
         torch.stack([image, guide], dim=-1).float().contiguous(),
         torch.empty(image.shape, device=image.device),
     )
-    cuda.launch(_SOURCE, "guided_means", (-(-out.numel() // _THREADS),), _THREADS, pixels, out, *image.shape, *radius)
+    cuda.launch(_SOURCE, "guided_nlm", (-(-out.numel() // _THREADS),), _THREADS, pixels, out, *image.shape, *radius)
     return out

@@ -53,7 +53,7 @@ def _filter(image: np.ndarray, guide: np.ndarray, inside: np.ndarray, radius: np
                 out[x, y, z] = slab[y + radius[1], z + radius[2]]
 
 
-def guided_means(
+def guided_nlm(
     image: np.ndarray, guide: np.ndarray, omega: float, width: int | np.ndarray, device: Device = CPU
 ) -> np.ndarray:
     """Average each voxel's neighbours, weighted by how alike the guide is there.

@@ -20,7 +20,7 @@ from lowpet.runtime.atomic import atomic
 from lowpet.runtime.cache import cached_array
 from lowpet.runtime.errors import InputError
 from lowpet.scanner.crystal_pairs import Pairs
-from lowpet.scanner.events import Events, Timing
+from lowpet.scanner.events import Events, TofBins
 from lowpet.scanner.geometry import Geometry
 from lowpet.scanner.grid import Grid
 from lowpet.scanner.rings import Scanner
@@ -99,6 +99,6 @@ def read_acquisition(path: Path) -> Acquisition:
     }
     if "first" not in arrays:
         return Sinograms(norm=Norm(**norm, bq_s_per_count=description["bq_s_per_count"]), **common)
-    timing, events = Timing(norm.pop("bins")), Events.of(*(arrays[name] for name in _EVENT_COLUMNS))
+    timing, events = TofBins(norm.pop("bins")), Events.of(*(arrays[name] for name in _EVENT_COLUMNS))
     detectors = Detectors(scanner, Pairs(**norm), timing, description["bq_s_per_count"])
     return EventList(norm=detectors, events=events, store=cached_array, **common)

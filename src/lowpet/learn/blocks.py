@@ -41,7 +41,7 @@ def glorot[Module: nn.Module](network: Module) -> Module:
     return _initialised(network, nn.init.xavier_uniform_)
 
 
-def adjacent(maps: Tensor) -> Tensor:
+def channels_last(maps: Tensor) -> Tensor:
     """With channels adjacent in memory, which convolutions are quickest with.
 
     `contiguous` would leave a lone channel as it is, and every layer after it would take the slow layout.
@@ -49,7 +49,7 @@ def adjacent(maps: Tensor) -> Tensor:
     return maps.to(memory_format=torch.channels_last if maps.dim() == 4 else torch.channels_last_3d)
 
 
-def doubled(maps: Tensor) -> Tensor:
+def upsampled(maps: Tensor) -> Tensor:
     """Linear interpolation to twice the size."""
     return functional.interpolate(maps, scale_factor=2, mode="bilinear" if maps.dim() == 4 else "trilinear")
 

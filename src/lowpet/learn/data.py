@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lowpet.image.masks import bounding_box
 from lowpet.learn.blocks import fitted
-from lowpet.learn.inference import Reach, as_input, predict
+from lowpet.learn.inference import ReceptiveField, as_input, predict
 from lowpet.learn.parts import nrmse
 from lowpet.learn.step import data_hash
 
@@ -32,7 +32,7 @@ class Patches:
     """Random patches, or whole volumes or slices, mirrored left to right half the time. A step fixes its batch."""
 
     def __init__(
-        self, train: list[Pair], validation: list[Pair], patch: int | None, batch: int, reach: Reach, seed: int
+        self, train: list[Pair], validation: list[Pair], patch: int | None, batch: int, reach: ReceptiveField, seed: int
     ) -> None:
         self._train, self._validation, self._reach, self._seed = train, validation, reach, seed
         self._batch = batch if patch or reach.dimensions == 2 else 1

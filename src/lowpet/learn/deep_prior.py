@@ -49,8 +49,10 @@ class OneScan:
 
     def outputs(self, network: nn.Module, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         image = self.image(network)
-        return self._seen.surprise(image).float() if self._on_counts else (image - self._plain).square().mean(), target
+        return self._seen.negative_log_likelihood(image).float() if self._on_counts else (
+            image - self._plain
+        ).square().mean(), target
 
     @torch.no_grad()
     def validation_loss(self, network: nn.Module) -> float:
-        return float(self._unseen.surprise(self.image(network)))
+        return float(self._unseen.negative_log_likelihood(self.image(network)))

@@ -6,7 +6,7 @@ from itertools import product
 import torch
 from torch import Tensor, nn
 
-from lowpet.learn.blocks import adjacent
+from lowpet.learn.blocks import channels_last
 from lowpet.runtime.progress import progress
 from lowpet.runtime.tensors import keep_freed_memory
 
@@ -14,7 +14,7 @@ _SLICES_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
-class Reach:
+class ReceptiveField:
     """How a network sees a volume."""
 
     halo: int  # voxels of surroundings that an output needs
@@ -27,11 +27,13 @@ def module_device(network: nn.Module) -> torch.device:
 
 
 def as_input(batch: Tensor, network: nn.Module) -> Tensor:
-    return adjacent(batch.to(module_device(network)))
+    return channels_last(batch.to(module_device(network)))
 
 
 @torch.no_grad()
-def predict(network: nn.Module, channels: Tensor, reach: Reach, box: tuple[slice, ...] | None = None) -> Tensor:
+def predict(
+    network: nn.Module, channels: Tensor, reach: ReceptiveField, box: tuple[slice, ...] | None = None
+) -> Tensor:
     """(channels, x, y, z) to (outputs, x, y, z), which is zero outside `box`.
 
     Each tile brings its halo, so no seam shows.

@@ -68,7 +68,7 @@ def nrmse(output: Tensor, target: Tensor) -> Tensor:
     return ((output - target).square().sum() / target.square().sum().clamp(min=1e-12) + 1e-12).sqrt()
 
 
-def given(loss: Tensor, target: Tensor) -> Tensor:
+def loss_as_given(loss: Tensor, target: Tensor) -> Tensor:
     """For a task whose output is the loss already."""
     return loss
 

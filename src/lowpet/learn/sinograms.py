@@ -19,7 +19,7 @@ _AT_ONCE = 16
 
 
 @dataclass(frozen=True)
-class Field:
+class FieldOfView:
     """A square round the grid's centre, and the sizes of a network's input and output."""
 
     width_mm: float
@@ -37,14 +37,14 @@ def _resized(maps: Tensor, size: tuple[int, ...]) -> Tensor:
 class Stack:
     """Corrected sinograms (slice, view, bin), each over its mean. Images are in units of that mean over the field."""
 
-    field: Field
+    field: FieldOfView
     sinograms: Tensor
     scales: Tensor  # (slice, 1, 1): from the network's units to the problem's
     across: int  # of the problem's voxels, in the field
     shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, problem: Problem, field: Field) -> Stack:
+    def of(cls, problem: Problem, field: FieldOfView) -> Stack:
         grid = problem.geometry.grid
         if (problem.core.any(axis=2) & ~grid.disc(field.width_mm / 2)).any():
             raise InputError(f"the uptake is wider than the {field.width_mm:g} mm that this network sees")

@@ -32,19 +32,19 @@ def share_by_sensitivity(relative: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Unrolling:
     flat: bool  # whether the problem is rebinned
     subsets: int
     start_iterations: int  # of OSEM; with none the start is uniform
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class UnrolledProblem:
     """A problem made ready for an unrolled network."""
 
     problem: Problem
-    layout: Layout
-    whole: Run | None = None  # of which this is some slices, or some of the counts
+    layout: Unrolling
+    whole: UnrolledProblem | None = None  # of which this is some slices, or some of the counts
 
     @cached_property
     def parts(self) -> list[Any]:
@@ -100,8 +100,8 @@ class Run:
     def everything(self) -> View:
         return Slices() if self.layout.flat else Boxes([bounding_box(self.problem.body)])
 
-    def slices(self, chosen: np.ndarray) -> Run:
-        return Run(self.problem.slices(chosen), self.layout, self)
+    def slices(self, chosen: np.ndarray) -> UnrolledProblem:
+        return UnrolledProblem(self.problem.slices(chosen), self.layout, self)
 
     def cut_guides(self, view: View, network: nn.Module) -> Tensor:
         return torch.cat([view.cut(each) for each in self.guides], 1).to(module_device(network))
@@ -122,7 +122,7 @@ class Run:
 
 
 @torch.no_grad()
-def reconstruct(network: nn.Module, run: Run, wanted: np.ndarray | None = None) -> Tensor:
+def reconstruct(network: nn.Module, run: UnrolledProblem, wanted: np.ndarray | None = None) -> Tensor:
     """With `wanted`, a mask, the rest may be left at zero or without the network."""
     keep_freed_memory()
     network.eval()
@@ -137,8 +137,8 @@ def reconstruct(network: nn.Module, run: Run, wanted: np.ndarray | None = None) 
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
-    run: Run
+class TrainingScan:
+    run: UnrolledProblem
     target: Tensor | None  # without one, half of the counts are the target of the other half
     brain: np.ndarray
 
@@ -157,8 +157,10 @@ class Lesson:
         return np.asarray(mask & middle)
 
 
-class _Lessons:
-    def __init__(self, train: list[Lesson], validation: list[Lesson], patch: int, batch: int, seed: int) -> None:
+class _TrainingScans:
+    def __init__(
+        self, train: list[TrainingScan], validation: list[TrainingScan], patch: int, batch: int, seed: int
+    ) -> None:
         self._train, self._validation, self._patch, self._batch, self._seed = train, validation, patch, batch, seed
 
     def identity(self) -> str:
@@ -169,7 +171,7 @@ class _Lessons:
         return fitted(maps, [max(n - 2 * _EDGE, 1) for n in maps.shape[2:]]) if maps.dim() == 5 else maps
 
 
-class EndToEnd(_Lessons):
+class EndToEnd(_TrainingScans):
     """A step takes one scan: some of its slices, or in 3D all of it, with the network at work in a few boxes.
 
     `outputs` gives the loss itself, which needs the scan. It is mean((x - target)^2) (Mehranian and Reader 2020) or,
@@ -181,34 +183,40 @@ class EndToEnd(_Lessons):
 
     def outputs(self, network: nn.Module, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         rng = np.random.default_rng(seed := [self._seed, int(inputs)])
-        lesson = self._train[rng.integers(len(self._train))]
-        run, wanted = lesson.run, lesson.target
-        centres = lesson.centres[rng.integers(len(lesson.centres), size=self._batch | run.layout.flat)]
-        view: View = Slices() if run.layout.flat else Boxes.round(centres, self._patch, lesson.brain.shape)
+        scan = self._train[rng.integers(len(self._train))]
+        run, wanted = scan.run, scan.target
+        centres = scan.centres[rng.integers(len(scan.centres), size=self._batch | run.layout.flat)]
+        view: View = Slices() if run.layout.flat else Boxes.round(centres, self._patch, scan.brain.shape)
         if run.layout.flat:
             run, wanted = run.slices(centres[:, 2].copy()), None if wanted is None else wanted[..., centres[:, 2]]
         if wanted is None:
             seen, unseen = run.problem.split(0.5, seed)
-            return unseen.surprise(Run(seen, run.layout, run).through(network, view).clamp(min=0)).float(), target
+            return unseen.negative_log_likelihood(
+                UnrolledProblem(seen, run.layout, run).through(network, view).clamp(min=0)
+            ).float(), target
         return self._inner(view.cut(run.through(network, view) - wanted)).square().mean(), target
 
     def validation_loss(self, network: nn.Module) -> float:
         losses = []
-        for lesson in self._validation:
-            run, mask = lesson.run, lesson.checked
-            if lesson.target is not None:
-                losses.append(nrmse(reconstruct(network, run, mask)[mask], lesson.target[mask]))
+        for scan in self._validation:
+            run, mask = scan.run, scan.checked
+            if scan.target is not None:
+                losses.append(nrmse(reconstruct(network, run, mask)[mask], scan.target[mask]))
                 continue
             if run.layout.flat:
                 numbers = np.flatnonzero(mask.any(axis=(0, 1)))
                 run = run.slices(numbers := np.resize(numbers, len(numbers) | 1))
                 mask = mask[..., numbers]
             seen, unseen = run.problem.split(0.5, self._seed)
-            losses.append(unseen.surprise(reconstruct(network, Run(seen, run.layout, run), mask).clamp(min=0)))
+            losses.append(
+                unseen.negative_log_likelihood(
+                    reconstruct(network, UnrolledProblem(seen, run.layout, run), mask).clamp(min=0)
+                )
+            )
         return float(torch.stack(losses).mean())
 
 
-class Sequential(_Lessons):
+class Sequential(_TrainingScans):
     """Each step of a Stepwise network in turn, on the stored outputs of those before it (Corda-D'Incan et al. 2021).
 
     With `fused` the step's update learns to be that of the same step on noise-free counts. Without, its network alone
@@ -218,46 +226,46 @@ class Sequential(_Lessons):
     def __init__(self, *arguments: Any, fused: bool) -> None:
         super().__init__(*arguments)
         self._fused, self._step, self._reached = fused, 0, 0
-        lessons = self._train + self._validation
-        self._images = {lesson: lesson.run.first for lesson in lessons}
-        self._clean: dict[Lesson, Tensor] = {}  # the iterate of noise-free counts that the next step starts from
-        self._stacks: dict[Lesson, Tensor] = {}
+        scans = self._train + self._validation
+        self._images = {scan: scan.run.first for scan in scans}
+        self._clean: dict[TrainingScan, Tensor] = {}  # the iterate of noise-free counts that the next step starts from
+        self._stacks: dict[TrainingScan, Tensor] = {}
 
     @torch.no_grad()
     def enter(self, step: int, network: Stepwise) -> nn.Module:
         network.eval()
-        for lesson, image in self._images.items():
-            run = lesson.run
-            assert lesson.target is not None
+        for scan, image in self._images.items():
+            run = scan.run
+            assert scan.target is not None
             if step > self._reached:
-                self._images[lesson] = image = run.through(network, run.everything, image, range(self._reached, step))
-            part, wanted = run.parts[step % len(run.parts)], lesson.target
+                self._images[scan] = image = run.through(network, run.everything, image, range(self._reached, step))
+            part, wanted = run.parts[step % len(run.parts)], scan.target
             if self._fused:
-                if lesson not in self._clean:
-                    self._clean[lesson] = run.start(run.problem.model.expected(lesson.target))
-                wanted = self._clean[lesson]
-                for number in range(self._reached + (lesson in self._stacks), step + 1):
+                if scan not in self._clean:
+                    self._clean[scan] = run.start(run.problem.model.expected(scan.target))
+                wanted = self._clean[scan]
+                for number in range(self._reached + (scan in self._stacks), step + 1):
                     each = run.parts[number % len(run.parts)]
-                    self._clean[lesson] = wanted = em_update(each, each.expected(lesson.target), wanted)
+                    self._clean[scan] = wanted = em_update(each, each.expected(scan.target), wanted)
             em = em_update(part, part.select(run.problem.counts), image)
-            self._stacks[lesson] = torch.stack([image, *run.guides, em, wanted])
+            self._stacks[scan] = torch.stack([image, *run.guides, em, wanted])
         self._step = self._reached = step
         return network.learner(step)
 
-    def _cut(self, lesson: Lesson, view: View) -> Tensor:
-        return torch.cat([view.cut(each) for each in self._stacks[lesson]], 1)
+    def _cut(self, scan: TrainingScan, view: View) -> Tensor:
+        return torch.cat([view.cut(each) for each in self._stacks[scan]], 1)
 
     def batch(self, step: int) -> tuple[Tensor, Tensor]:
         rng, samples = np.random.default_rng([self._seed, step]), []
         for number in rng.integers(len(self._train), size=self._batch):
-            lesson = self._train[number]
-            centre, shape = lesson.centres[rng.integers(len(lesson.centres), size=1)], lesson.brain.shape
-            if lesson.run.layout.flat:
+            scan = self._train[number]
+            centre, shape = scan.centres[rng.integers(len(scan.centres), size=1)], scan.brain.shape
+            if scan.run.layout.flat:
                 centre = centre[0]
                 box = Boxes.round(centre[None, :2], 2 * self._patch, shape[:2]).boxes[0]
-                samples.append(fitted(self._stacks[lesson][None, :, *box, centre[2]], [2 * self._patch] * 2))
+                samples.append(fitted(self._stacks[scan][None, :, *box, centre[2]], [2 * self._patch] * 2))
             else:
-                samples.append(fitted(self._cut(lesson, Boxes.round(centre, self._patch, shape)), [self._patch] * 3))
+                samples.append(fitted(self._cut(scan, Boxes.round(centre, self._patch, shape)), [self._patch] * 3))
         return torch.cat(samples)[:, :-1], torch.cat(samples)[:, -1:]
 
     def _output(self, network: Any, inputs: Tensor) -> Tensor:
@@ -272,9 +280,9 @@ class Sequential(_Lessons):
     @torch.no_grad()
     def validation_loss(self, network: nn.Module) -> float:
         losses = []
-        for lesson in self._validation:
-            view = Slices() if lesson.run.layout.flat else Boxes([bounding_box(lesson.checked, _EDGE)])
-            stack, mask = self._cut(lesson, view), view.cut(torch.from_numpy(lesson.checked))
+        for scan in self._validation:
+            view = Slices() if scan.run.layout.flat else Boxes([bounding_box(scan.checked, _EDGE)])
+            stack, mask = self._cut(scan, view), view.cut(torch.from_numpy(scan.checked))
             stack, mask = stack[used := mask.flatten(1).any(1)].to(module_device(network)), mask[used]
             losses.append(nrmse(self._output(network.eval(), stack[:, :-1])[mask], stack[:, -1:][mask]))
         return float(torch.stack(losses).mean())

@@ -15,7 +15,7 @@ from lowpet.methods._cost import Size
 from lowpet.methods._trained import Learned
 from lowpet.scanner.rings import MMR
 lazy from lowpet.learn.data import Pair, Patches
-lazy from lowpet.learn.inference import Reach
+lazy from lowpet.learn.inference import ReceptiveField
 lazy from lowpet.learn.parts import Stage, warm_cosine
 lazy from lowpet.runtime.device import Device
 
@@ -35,8 +35,8 @@ class OnPatches(Learned):
     def stages(self) -> list[Stage]:
         """How it is trained."""
 
-    def reach(self) -> Reach:
-        return Reach(self.halo, self.dimensions, 512 if self.dimensions == 2 else 64 if self.halo < 8 else 112)
+    def reach(self) -> ReceptiveField:
+        return ReceptiveField(self.halo, self.dimensions, 512 if self.dimensions == 2 else 64 if self.halo < 8 else 112)
 
     def adapt(self, network: nn.Module, pairs: list[Pair], voxel_mm: np.ndarray) -> None:
         """Before training, put into the network's buffers what it must know of the data."""

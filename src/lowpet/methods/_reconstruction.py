@@ -112,8 +112,8 @@ class Reconstruction(Method):
             "ComputeSeconds": round(time.monotonic() - began, 2),
         }
         facts = {key: value for key, value in (facts | solution.facts).items() if value is not None}
-        final = geometry.volume(solution.images[-1], with_warnings(facts, warnings))
-        kept = [geometry.volume(image).data for n, image in zip(numbers, solution.images, strict=True) if n in keep]
+        final = geometry.to_image(solution.images[-1], with_warnings(facts, warnings))
+        kept = [geometry.to_image(image).data for n, image in zip(numbers, solution.images, strict=True) if n in keep]
         return final, final.with_data(np.stack(kept, -1)).with_facts(Iterations=sorted(set(keep))) if kept else None
 
     def check(self, model: Model, has_mr: bool, keep: Sequence[int]) -> None:

@@ -13,7 +13,7 @@ from lowpet.runtime.device import CPU, Device, DeviceName
 from lowpet.runtime.errors import InputError
 lazy from lowpet.projectors.listmode.projector import EventProjector
 lazy from lowpet.projectors.sinogram.projector import Projector
-lazy from lowpet.scanner.events import Events, Timing
+lazy from lowpet.scanner.events import Events, TofBins
 lazy from lowpet.scanner.grid import Grid
 lazy from lowpet.scanner.rings import MMR, MMR_VOXEL_MM
 
@@ -31,7 +31,7 @@ def check_against_cpu(device: Device) -> float:
     results: list[list[torch.Tensor]] = [[], []]
     events, timing = (
         Events.of(*rng.integers([[50], [50], [4]], size=(3, 500))),
-        Timing.of((np.arange(-30, 31, 20), 300)),
+        TofBins.of((np.arange(-30, 31, 20), 300)),
     )
     for where, found in zip((CPU, device), results, strict=True):
         for projector in (

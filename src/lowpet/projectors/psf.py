@@ -20,7 +20,7 @@ def _taps_on(tensors: str, fwhm_mm: Width, voxel_mm: tuple[float, ...]) -> list[
     return [torch.from_numpy(taps).to(tensors) for taps in gaussian_taps(fwhm_mm, voxel_mm)]
 
 
-def spread(image: Tensor, fwhm_mm: Width, voxel_mm: tuple[float, ...], device: Device) -> Tensor:
+def apply_psf(image: Tensor, fwhm_mm: Width, voxel_mm: tuple[float, ...], device: Device) -> Tensor:
     """Convolve images (..., x, y, z) with the point spread function, exp(-r^2 / (2 sigma^2)) scaled to sum to 1.
 
     Along each axis sigma = fwhm_mm / 2.355, and the kernel is cut at 4 sigma. The image counts as zero beyond its
@@ -29,7 +29,7 @@ def spread(image: Tensor, fwhm_mm: Width, voxel_mm: tuple[float, ...], device: D
     if fwhm_mm == 0:
         return image
     if image.requires_grad:
-        again = partial(spread, fwhm_mm=fwhm_mm, voxel_mm=voxel_mm, device=device)
+        again = partial(apply_psf, fwhm_mm=fwhm_mm, voxel_mm=voxel_mm, device=device)
         return linear(image, again, again)
     if device.cuda is None:
         return torch.from_numpy(blur(image.numpy(), fwhm_mm, voxel_mm))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lowpet.acquisition.model import DATA_AXES, AcquisitionModel
-from lowpet.projectors.psf import spread
+from lowpet.projectors.psf import apply_psf
 from lowpet.recon.em import em_update, total_sensitivity, uniform_start, usable_subsets, without_subnormals
 from lowpet.runtime.progress import progress
 
@@ -74,7 +74,7 @@ def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: 
     """
 
     def blur(image: Tensor) -> Tensor:
-        return spread(image, _SIEVE_FWHM_MM, model.projector.grid.voxel_mm, model.projector.device)
+        return apply_psf(image, _SIEVE_FWHM_MM, model.projector.grid.voxel_mm, model.projector.device)
 
     parts = model.subsets(sieve_subsets(subsets, counts))
     sensitivity = model.sensitivity * model.support  # subsets of events have equal shares of it

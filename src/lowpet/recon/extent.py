@@ -39,7 +39,8 @@ def find_extent(listmode: Listmode, mu: MuMap | None) -> Extent:
     scanner, norm, found = listmode.scanner, listmode.detection, listmode.survey()
     randoms = found.randoms(norm.randoms_slab_sums(norm.fit_singles(found.fan_sums, scanner), scanner))
     prompts, factors, background = (
-        as_tensor(slabs.sum(axis=-1, keepdims=True)) for slabs in (found.overview, norm.slab_sums(scanner), randoms)
+        as_tensor(slabs.sum(axis=-1, keepdims=True))
+        for slabs in (found.coarse_sinogram, norm.slab_sums(scanner), randoms)
     )
     flat = replace(scanner, rings=1, span=1, max_ring_difference=0)
     grid = Grid.around(flat, (0.0, 0.0), scanner.field_radius_mm, _PIXEL_MM)

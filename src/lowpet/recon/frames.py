@@ -51,7 +51,7 @@ class _Follower:
         self.to_reference = np.eye(4)
 
     def __call__(self, acquisition: Acquisition) -> np.ndarray:
-        image = acquisition.geometry.volume(
+        image = acquisition.geometry.to_image(
             last(osem(acquisition.model(), as_tensor(acquisition.counts), 2, 14)).numpy()
         )
         if self._reference is None:

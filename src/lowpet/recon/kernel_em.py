@@ -21,7 +21,7 @@ def _kept_or_scaled(image: np.ndarray, sums: np.ndarray, scale: np.ndarray, mask
     return out
 
 
-class Kernel:
+class KernelMatrix:
     """A Basis: a voxel of the mask is the weighted mean of its neighbours' coefficients. The others are their own."""
 
     def __init__(self, neighbours: Neighbours) -> None:
@@ -43,6 +43,6 @@ class Kernel:
 
 
 def kernel_em(
-    model: AcquisitionModel, counts: Tensor, kernel: Kernel, iterations: int, subsets: int
+    model: AcquisitionModel, counts: Tensor, kernel: KernelMatrix, iterations: int, subsets: int
 ) -> Iterator[Tensor]:
     return map(kernel.forward, osem(replace(model, basis=kernel), counts, iterations, subsets))

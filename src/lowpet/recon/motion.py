@@ -16,7 +16,7 @@ _SHORTEST_S = 5
 
 
 def centre_of_mass_trace(moments: np.ndarray, to_ras: np.ndarray) -> list[list[float]]:
-    """Rows of start in s and R, A, S in mm, from `Tally.moments`, over intervals that hold enough counts."""
+    """Rows of start in s and R, A, S in mm, from `EventCounts.moments`, over intervals that hold enough counts."""
     trace, start_s, total = [], None, np.zeros(4)
     for second in np.flatnonzero(moments[:, 0, 0]):
         start_s = second if start_s is None else start_s

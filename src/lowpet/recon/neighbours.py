@@ -124,7 +124,7 @@ class Neighbours:
     weights: np.ndarray  # (blocks, neighbours, WIDTH) uint8
 
     @classmethod
-    def alike(
+    def most_similar(
         cls,
         guide: np.ndarray,
         mask: np.ndarray,

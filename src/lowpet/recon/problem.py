@@ -29,7 +29,7 @@ _FEWEST_COUNTS = 20_000  # in a subset, for voxels of that size
 
 def _smooth_uptake(scan: Acquisition, device: Device) -> np.ndarray:
     """The uptake at a resolution of about 15 mm, on the scan's grid, from a coarse reconstruction."""
-    fine, rough = scan.geometry.grid, scan.rough()
+    fine, rough = scan.geometry.grid, scan.subsampled()
     grid = Grid.around(scan.geometry.scanner, fine.centre_mm, fine.radius_mm, _COARSE_MM)
     counts = as_tensor(rough.counts).to(device.tensors)
     image = last(osem(rough.model(0.0, device, grid), counts, 2, 14, _FEWEST_COUNTS)).cpu().numpy()
@@ -58,14 +58,14 @@ class Problem:
         scaled = replace(scan, scale=scan.scale * level, scatter=scan.scatter and scan.scatter.scaled(1 / level))
         masks = [mask if (mask := uptake.above(share)).any() else ~mask for share in (_BODY_SHARE, 0.5)]
         if mr is not None:
-            check_coverage(mr, pet := geometry.volume(uptake.smoothed))
-            guide = geometry.image(resample_like(mr, pet))
+            check_coverage(mr, pet := geometry.to_image(uptake.smoothed))
+            guide = geometry.to_array(resample_like(mr, pet))
         counts = as_tensor(scan.counts).to(device.tensors)
         return cls(scaled.model(psf_mm, device), counts, geometry, level, masks[0], masks[1], guide)
 
     def image(self, data: np.ndarray) -> np.ndarray:
         """Values on the grid of the scan's images, turned to lie along the scanner's axes."""
-        return self.geometry.image(self.geometry.volume(self.body).with_data(data))
+        return self.geometry.to_array(self.geometry.to_image(self.body).with_data(data))
 
     def result(self, image: Tensor) -> np.ndarray:
         """In the scan's units."""
@@ -93,7 +93,7 @@ class Problem:
     def _half(self) -> AcquisitionModel:
         return self.model.scaled(0.5)
 
-    def surprise(self, image: Tensor) -> Tensor:
+    def negative_log_likelihood(self, image: Tensor) -> Tensor:
         """The negative log-likelihood for each count, less what the counts alone fix. It is differentiable."""
         model, (where, counts) = self.model, self._counted
         expected = model.forward(image).flatten()[where] + model.background.flatten()[where]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from lowpet.acquisition.data import Acquisition
-from lowpet.acquisition.listmode import Tally
+from lowpet.acquisition.listmode import EventCounts
 from lowpet.corrections.scatter.estimate import OUTSIDE_SHARE, Scatter, fit_to_tails
 from lowpet.corrections.scatter.outside import scatter_from_outside
 from lowpet.corrections.scatter.single import SingleScatter
@@ -20,7 +20,7 @@ _ROUNDS = 3
 _VOXEL_MM = 6.0
 
 
-def with_scatter(acquisition: Acquisition, found: Tally, tails: np.ndarray) -> Acquisition:
+def with_scatter(acquisition: Acquisition, found: EventCounts, tails: np.ndarray) -> Acquisition:
     """Alternate a coarse reconstruction with scatter simulation, scaled to the prompts in the tails.
 
     `tails` marks the rays that miss the object. Where the body runs past the scanner, the tails also give the
@@ -30,7 +30,7 @@ def with_scatter(acquisition: Acquisition, found: Tally, tails: np.ndarray) -> A
     assert mu is not None
     geometry, scanner, window = acquisition.geometry, acquisition.geometry.scanner, acquisition.geometry.window
     grid = Grid.around(scanner, geometry.grid.centre_mm, geometry.grid.radius_mm, _VOXEL_MM)
-    rough = acquisition.rough()
+    rough = acquisition.subsampled()
     counts, efficiency = torch.from_numpy(rough.counts), rough.efficiency()
     model = rough.model(grid=grid, efficiency=efficiency)
     randoms, all_efficiencies = model.background, acquisition.scale * acquisition.norm.slab_sums(scanner)
@@ -52,7 +52,7 @@ def with_scatter(acquisition: Acquisition, found: Tally, tails: np.ndarray) -> A
         simulated = float((slabs + OUTSIDE_SHARE * outside.sum(axis=0))[in_window].sum())
         balance = (trues + modelled) / (trues + simulated) if trues else 0.0
         by_slab, by_end = fit_to_tails(
-            balance * slabs[tails], balance * outside[:, tails], found.overview[tails], all_randoms[tails]
+            balance * slabs[tails], balance * outside[:, tails], found.coarse_sinogram[tails], all_randoms[tails]
         )
         scatter, slabs = scatter.scaled(balance * by_slab), slabs * (balance * by_slab)
         for end, from_end, factor in zip(ends, outside, balance * by_end, strict=True):

@@ -48,7 +48,7 @@ class Events:
         return Events.of(self.first, self.second)
 
 
-class Kernels(NamedTuple):
+class TofKernels(NamedTuple):
     """For each bin of a Timing, the chance that a decay falls into it, by its place along the line."""
 
     centre_mm: np.ndarray
@@ -58,13 +58,13 @@ class Kernels(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Timing:
+class TofBins:
     """Time-of-flight bins, in mm from the middle of the line towards its second crystal. Row 0 is UNTIMED."""
 
     bins: np.ndarray  # (rows, 4): centre, width, FWHM of the timing error or 0 for none, share of the whole window
 
     @classmethod
-    def of(cls, *windows: tuple[np.ndarray, float]) -> Timing:
+    def of(cls, *windows: tuple[np.ndarray, float]) -> TofBins:
         """Join the bins of each kind of pair, given as its bin edges and its timing FWHM, both in mm."""
         rows = [np.array([[0.0, 0.0, 0.0, 1.0]])]
         for edges, fwhm_mm in windows:
@@ -88,7 +88,7 @@ class Timing:
         return round(float(np.median(self.bins[self.timed, 2])) / MM_PER_PS, 1) if self.timed.any() else None
 
     @cached_property
-    def kernels(self) -> Kernels:
+    def kernels(self) -> TofKernels:
         """Tabulate the chance that a decay at l mm from a bin's centre is counted in that bin.
 
             chance(l) = Phi((l + width / 2) / sigma) - Phi((l - width / 2) / sigma)
@@ -102,7 +102,7 @@ class Timing:
         place = reach * ((np.arange(KERNEL) + 0.5) * 2 / KERNEL - 1)
         high, low = (ndtr(np.clip((place + side * half) / sigma, -_SIGMAS, _SIGMAS)) for side in (1, -1))
         values = (high - low) / (2 * ndtr(_SIGMAS) - 1)
-        return Kernels(
+        return TofKernels(
             self.bins[:, 0].astype(np.float32),
             (reach[which, 0] * self.timed).astype(np.float32),
             (which * KERNEL).astype(np.int32),

@@ -53,11 +53,11 @@ class Geometry:
     def window(self) -> Window:
         return Window.crossing(self.scanner, self.grid)
 
-    def volume(self, image: np.ndarray, facts: dict[str, Any] | None = None) -> Image:
+    def to_image(self, image: np.ndarray, facts: dict[str, Any] | None = None) -> Image:
         """Turn an array (x, y, z) on the grid into an image with axes along R, A and S. The rim is set to zero."""
         inside = self.grid.disc(self.grid.radius_mm - RIM_MM)[..., None]
         return Image(image * inside, self.to_ras @ self.grid.affine, facts or {}).reoriented()
 
-    def image(self, volume: Image) -> np.ndarray:
+    def to_array(self, volume: Image) -> np.ndarray:
         """Turn a volume on this grid into an array (x, y, z) along the scanner's axes."""
         return volume.reoriented(self.to_ras).data

@@ -53,7 +53,7 @@ class Window:
         """(views, width): False for the rays that end on a gap, and so never count."""
         return np.asarray(self.scanner.is_crystal[self.crystals].all(axis=0))
 
-    def spread(self, per_ray: np.ndarray, outside: float) -> np.ndarray:
+    def to_full_sinogram(self, per_ray: np.ndarray, outside: float) -> np.ndarray:
         """Place one value for each of the window's rays in a flat array of all rays, and `outside` in the others.
 
         The result has views * radial bins entries, in the order of listmode addresses.
@@ -65,7 +65,7 @@ class Window:
     @cached_property
     def holds(self) -> np.ndarray:
         """Whether each of the scanner's rays is in the window."""
-        return self.spread(np.ones(self.bins.shape, bool), False)
+        return self.to_full_sinogram(np.ones(self.bins.shape, bool), False)
 
     @cached_property
     def nearest_points_mm(self) -> np.ndarray:
@@ -75,7 +75,7 @@ class Window:
         """
         twice_mm = self.scanner.ring_xy_mm(self.crystals).sum(axis=0)
         columns = [np.ones(twice_mm.shape[:2]), twice_mm[..., 0], twice_mm[..., 1]]
-        return np.stack([self.spread(column, 0) for column in columns], axis=1).astype(np.float32)
+        return np.stack([self.to_full_sinogram(column, 0) for column in columns], axis=1).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 from lowpet.acquisition.coincidences import DELAYED, MOST_PROMPTS
-from lowpet.acquisition.cylinder import Cylinder, CylinderScan, Stretch
+from lowpet.acquisition.cylinder import Cylinder, CylinderScan, TimeBlock
 from lowpet.acquisition.event_list import EventList
 from lowpet.corrections.attenuation import MuMap
 from lowpet.corrections.calibration import best_efficiency_scale, efficiency_scale
@@ -97,8 +97,8 @@ class EventSimulator:
         self._ceiling = float(detectors.pairs.crystal.max() ** 2 * detectors.pairs.values.max())
         self._geometry = geometry = Geometry.of(pet, detectors.scanner)
         self._activity, self._mu = (
-            Image(geometry.image(pet), geometry.grid.affine),
-            MuMap(geometry.grid, geometry.image(mu)),
+            Image(geometry.to_array(pet), geometry.grid.affine),
+            MuMap(geometry.grid, geometry.to_array(mu)),
         )
         self._sources = np.argwhere(self._activity.data > 0)
         if len(self._sources) == 0:
@@ -162,7 +162,7 @@ class EventSimulator:
             / self._ceiling
             * (1 + squares[:, 2] / (squares[:, 0] + squares[:, 1] + 1e-6)) ** 2
         )
-        return events, chance * self._mu.survival(self._through.of(events.untimed())).numpy().ravel()
+        return events, chance * self._mu.attenuation_factors(self._through.of(events.untimed())).numpy().ravel()
 
     def _scatter_tries(self, count: int, rng: np.random.Generator) -> tuple[Events, np.ndarray]:
         """Draw scattered pairs, and return them with the chance of each to be counted.
@@ -220,7 +220,7 @@ class EventSimulator:
             events=events[detectors.order(events)],
         )
 
-    def recording(self, seed: int) -> tuple[CylinderScan, Iterator[Stretch]]:
+    def recording(self, seed: int) -> tuple[CylinderScan, Iterator[TimeBlock]]:
         """Draw the events as a scan of F-18, with times and delayeds, a stretch of time at a time.
 
         The phantom is in Bq/mL. If its counts would need the time T without decay, the scan lasts -ln(1 - lambda T) /
@@ -236,7 +236,7 @@ class EventSimulator:
             )
         end_ms = round(-np.log1p(-exposure_ms * rate_per_ms) / rate_per_ms)
 
-        def stretches() -> Iterator[Stretch]:
+        def stretches() -> Iterator[TimeBlock]:
             edges_ms = np.unique(np.linspace(0, end_ms, 2 + int(self._counts / _BATCH / 2)).round().astype(int))
             for start_ms, stop_ms in progress(list(pairwise(edges_ms.tolist())), "simulating"):
                 early, late = np.exp(-rate_per_ms * np.array([start_ms, stop_ms]))
@@ -249,7 +249,7 @@ class EventSimulator:
                     start_ms, stop_ms - 1
                 )
                 rows = np.column_stack([rows.take(rng.permutation(len(rows)), axis=0), times_ms.astype(np.uint32)])
-                yield Stretch(Frame(start_ms, stop_ms), rows)
+                yield TimeBlock(Frame(start_ms, stop_ms), rows)
 
         tracer = Tracer("F18", nuclide.half_life_s, nuclide.branching)
         return CylinderScan(self._cylinder, self._detectors, tracer), stretches()

@@ -12,7 +12,7 @@ from lowpet.runtime.errors import InputError
 from lowpet.scanner.geometry import Geometry
 from lowpet.scanner.orientation import scanner_to_ras
 from lowpet.scanner.rings import MMR, MMR_VOXEL_MM, Scanner
-from lowpet.simulate import Tracer
+from lowpet.simulate import UptakePattern
 from lowpet.simulate.anatomy import BRAIN_TISSUES, Tissue
 from lowpet.simulate.lesions import Lesion, deep_voxels
 
@@ -49,7 +49,7 @@ class Phantom:
     regions: Image  # Region
 
 
-def tissue_table(tracer: Tracer) -> np.ndarray:
+def tissue_table(tracer: UptakePattern) -> np.ndarray:
     """A row for each Tissue: uptake, T1 and mu."""
     return np.array([(_UPTAKE[tracer].get(tissue, 0), *_TISSUES.get(tissue, _SOFT)) for tissue in Tissue], np.float32)
 
@@ -59,7 +59,7 @@ def grid_for(labels: Image, scanner: Scanner = MMR) -> Image:
     to_ras = scanner_to_ras("HFS")
     head_mm = labels.moved(np.linalg.inv(to_ras)).world_mm(np.argwhere(labels.data[::2, ::2, ::2]) * 2)
     geometry = Geometry.around(scanner, head_mm[:, :2], MMR_VOXEL_MM, to_ras)
-    return geometry.volume(np.zeros(geometry.grid.shape, np.float32), labels.facts)
+    return geometry.to_image(np.zeros(geometry.grid.shape, np.float32), labels.facts)
 
 
 def on_scanner_grid(pet: Image, mu: Image | None, scanner: Scanner) -> tuple[Image, Image]:
@@ -69,9 +69,11 @@ def on_scanner_grid(pet: Image, mu: Image | None, scanner: Scanner) -> tuple[Ima
         each.moved(np.linalg.inv(to_ras)).world_mm(np.argwhere(each.data > 1e-3 * each.data.max())) for each in given
     ]
     geometry = Geometry.around(scanner, np.concatenate(filled)[:, :2], MMR_VOXEL_MM, to_ras)
-    blank = geometry.volume(np.zeros(geometry.grid.shape, np.float32))
+    blank = geometry.to_image(np.zeros(geometry.grid.shape, np.float32))
     images = [resample(each, blank.shape, blank.affine, boxes=True).data.clip(min=0) for each in given]
-    first, second, *_ = (geometry.volume(geometry.image(blank.with_data(image))) for image in [*images, blank.data])
+    first, second, *_ = (
+        geometry.to_image(geometry.to_array(blank.with_data(image))) for image in [*images, blank.data]
+    )
     return first, second
 
 
@@ -85,7 +87,7 @@ def make_phantom(
     rng: np.random.Generator,
     hot_lesions: int = 6,
     cold_lesions: int = 2,
-    tracer: Tracer = "fdg",
+    tracer: UptakePattern = "fdg",
     scanner: Scanner = MMR,
 ) -> Phantom:
     labels = labels.reoriented()

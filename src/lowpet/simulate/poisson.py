@@ -67,8 +67,8 @@ def count_shares(counts: float, reduce: Literal["time", "dose"]) -> tuple[float,
 def uneven_norm(scanner: Scanner) -> Norm:
     """Make an ideal norm whose crystals vary with a standard deviation of 5 %, in the same way for all subjects."""
     ideal = Norm.ideal(scanner)
-    spread = np.random.default_rng(0).normal(1, _CRYSTAL_SPREAD, ideal.crystal.shape)
-    return replace(ideal, crystal=(ideal.crystal * spread).astype(np.float32))
+    factors = np.random.default_rng(0).normal(1, _CRYSTAL_SPREAD, ideal.crystal.shape)
+    return replace(ideal, crystal=(ideal.crystal * factors).astype(np.float32))
 
 
 def simulated_facts(counts: float, scatter: float, randoms: float) -> dict[str, Any]:
@@ -94,8 +94,8 @@ def expected_scan(
     planes), for the rays that cross the grid.
     """
     geometry = Geometry.of(pet, scanner)
-    activity, grid = geometry.image(pet), geometry.grid
-    norm, mu_map = uneven_norm(scanner), MuMap(grid, geometry.image(mu))
+    activity, grid = geometry.to_array(pet), geometry.grid
+    norm, mu_map = uneven_norm(scanner), MuMap(grid, geometry.to_array(mu))
     trues_share, scatter_share, randoms_share = count_shares(counts, reduce)
 
     unit = Sinograms(geometry=geometry, counts=np.empty(0), scale=1.0, norm=norm, singles=norm.crystal, mu=mu_map)

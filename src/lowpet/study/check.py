@@ -133,7 +133,7 @@ def _anatomy_problems(plan: Plan) -> Iterator[str]:
 def _reconstruction_problems(plan: Plan) -> Iterator[str]:
     """One that only some scans allow is made of those, unless others are made from it."""
     subjects = [name for name in [*plan.phantoms("test"), *plan.scans] if not plan.is_image(name)]
-    subjects += plan.teachers("train", False) if any(map(plan.learns, plan.compared)) else []
+    subjects += plan.training_subjects("train", False) if any(map(plan.learns, plan.compared)) else []
     inputs = {*STANDARD, *(name for method in plan.methods.values() for name in method.reconstructions)}
     for label, method in plan.methods.items():
         if not isinstance(method, Reconstruction):
@@ -160,16 +160,19 @@ def _entry_problems(plan: Plan) -> Iterator[str]:
         where = f"config: methods.{entry.sweep or label}"
         if entry.uncertainty and not getattr(plan.methods[label], "has_uncertainty", False):
             yield f"{where}: uncertainty: {entry.spec['method']} gives none; keepnet does"
-        method, teachers = plan.methods[label], plan.teachers("train", False) if plan.learns(label) else []
+        method, training_subjects = (
+            plan.methods[label],
+            plan.training_subjects("train", False) if plan.learns(label) else [],
+        )
         if isinstance(method, Reconstruction) and (size := method.parameter_count() or 0) > MOST_PARAMETERS:
             yield f"{where}: has {size:,} parameters, and the limit is {MOST_PARAMETERS:,}; make it smaller"
         if method.learns_from_counts and entry.trained_at in (NOISE_FREE, VARIED):
             yield f"{where}: trained_at: {method.name} learns from counts, and the level {entry.trained_at} has none"
         if getattr(method, "rebinned", False) and (
-            listed := [name for name in teachers if "sinograms" not in plan.offers(name)]
+            listed := [name for name in training_subjects if "sinograms" not in plan.offers(name)]
         ):
             yield f"{where}: works in 2D, which needs the mMR's sinograms; {listed[0]} is a list of events"
-        if entry.target == "split" and teachers:
+        if entry.target == "split" and training_subjects:
             if (method.learns_from_counts and not method.splits_counts) or entry.trained_at in (NOISE_FREE, VARIED):
                 yield f"{where}: target: with these settings {method.name} cannot learn from split counts"
             if plan.learns_from_scans and plan.config.measured.draw == "bootstrap":
@@ -178,7 +181,7 @@ def _entry_problems(plan: Plan) -> Iterator[str]:
             yield f"{where}: levels: the phantoms have none of {entry.levels}; choose from {', '.join(known)}"
         if entry.trained_at not in (None, *trainable):
             yield f"{where}: trained_at: there is no level {entry.trained_at}; choose from {', '.join(trainable)}"
-        if (entry.subjects or 0) > (count := len(plan.teachers("train", False, entry.trained_at))):
+        if (entry.subjects or 0) > (count := len(plan.training_subjects("train", False, entry.trained_at))):
             yield f"{where}: subjects: is {entry.subjects}, but the study has {count} to train on"
 
 

@@ -8,7 +8,7 @@ from lowpet.formats.heads import Anatomy
 from lowpet.runtime.device import DeviceName
 from lowpet.runtime.errors import describe
 from lowpet.scanner.rings import MMR, MMR_VOXEL_MM
-from lowpet.simulate import Tracer
+from lowpet.simulate import UptakePattern
 from lowpet.study.quantities import Level
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"  # of a subject or a method: safe in paths, commands and spreadsheets
@@ -53,7 +53,7 @@ class Cylinder(Section):
 class Phantoms(Section):
     anatomy: Anatomy = "mni152"
     """Warps of one template, or a set of 20 heads of which 9 train, 1 validates and 10 test."""
-    tracer: Tracer = "fdg"
+    tracer: UptakePattern = "fdg"
     scanner: Cylinder | None = None
     """Simulate this, event by event, in place of the mMR's sinograms."""
     train: int = Field(3, ge=1, le=1000)

@@ -121,7 +121,7 @@ class Plan(BaseModel):
     def head_file(self, phantom: str) -> Path:
         return head_file(self.config.phantoms.anatomy, self.head(phantom), self.config.heads)
 
-    def teachers(self, split: str, need_mr: bool, level: str | None = None) -> list[str]:
+    def training_subjects(self, split: str, need_mr: bool, level: str | None = None) -> list[str]:
         """The subjects that methods learn from, or stop on."""
         if not self.learns_from_scans or level in (NOISE_FREE, VARIED):
             return self.phantoms(split)
@@ -133,7 +133,7 @@ class Plan(BaseModel):
         return {
             split: [
                 (subject, number)
-                for subject in self.teachers(split, need_mr, level)[:subjects]
+                for subject in self.training_subjects(split, need_mr, level)[:subjects]
                 for number in self.realisations(subject, level, realisations)
             ]
             for split, subjects, realisations in (
@@ -231,7 +231,7 @@ class Plan(BaseModel):
             return entry.model_uses_mr
         if method.mr == "optional":
             return self.has_mr(subject) and all(
-                self.teachers(split, True, entry.trained_at) for split in ("train", "validation")
+                self.training_subjects(split, True, entry.trained_at) for split in ("train", "validation")
             )
         return method.mr == "required"
 
@@ -312,7 +312,7 @@ class Plan(BaseModel):
         return self.config.measured.levels if self.learns_from_scans else self.config.phantoms.counts
 
     def training_counts(self, level: str) -> float:
-        counts = [self.counts(subject, level) for subject in self.teachers("train", False)]
+        counts = [self.counts(subject, level) for subject in self.training_subjects("train", False)]
         return sum(counts) / len(counts)
 
     def model(self, subject: str, level: str, label: str) -> ModelName:
@@ -333,7 +333,7 @@ class Plan(BaseModel):
     def design(self) -> dict[str, int]:
         """How many subjects of each kind the study has."""
         learns = any(map(self.learns, self.compared))
-        counts = {split: len(self.teachers(split, False)) * learns for split in ("train", "validation")}
+        counts = {split: len(self.training_subjects(split, False)) * learns for split in ("train", "validation")}
         return counts | {
             "test": len(self.scored),
             "phantoms": self.config.phantoms.test + sum(counts.values()) * (not self.learns_from_scans),

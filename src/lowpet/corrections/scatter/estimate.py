@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 from lowpet.corrections.scatter.single import NODE_CRYSTALS, NODE_RINGS, SingleScatter, node_positions
 from lowpet.corrections.scatter.time_of_flight import TOF_REACH, TOF_STEPS, interpolated
 from lowpet.image.image import Image
-from lowpet.scanner.events import Events, Timing
+from lowpet.scanner.events import Events, TofBins
 from lowpet.scanner.rays import Window
 from lowpet.scanner.rings import SLABS, Scanner
 
@@ -72,7 +72,7 @@ class Scatter:
             nodes = ndimage.correlate1d(nodes, np.array([-1, 14, -1]) / 12, axis, mode="wrap")
         return nodes.clip(min=0)
 
-    def at_events(self, nodes: np.ndarray, events: Events, timing: Timing) -> np.ndarray:
+    def at_events(self, nodes: np.ndarray, events: Events, timing: TofBins) -> np.ndarray:
         """For crystals at these Outline.nodes. Without profiles it is spread evenly over the time-of-flight bins."""
         centre_mm, width_mm, _, share = timing.bins.T
         table, bins = [self.sharpened()[..., None]] * 2, np.column_stack([0 * share, share])

@@ -13,7 +13,7 @@ from lowpet.formats.petsird.records import entry
 from lowpet.runtime.errors import InputError
 from lowpet.runtime.warnings import warn
 from lowpet.scanner.crystal_pairs import NEVER, Pairs
-from lowpet.scanner.events import Timing
+from lowpet.scanner.events import TofBins
 from lowpet.scanner.orientation import TO_EQUIPMENT
 from lowpet.scanner.outline import cylinder_round
 
@@ -60,7 +60,7 @@ def _window(scanner: Any, a: int, b: int) -> tuple[np.ndarray, float]:
     return edges_mm, fwhm_mm
 
 
-def _timing(scanner: Any, count: int) -> tuple[Timing, np.ndarray]:
+def _timing(scanner: Any, count: int) -> tuple[TofBins, np.ndarray]:
     """An event keeps the order of its crystals, and so the sign of its time of flight, in every version."""
     windows, rows, row = [], np.ones((count, count, 2), np.int64), 1
     for a, b in np.transpose(np.tril_indices(count)).tolist():
@@ -71,7 +71,7 @@ def _timing(scanner: Any, count: int) -> tuple[Timing, np.ndarray]:
             rows[b, a] = rows[a, b].sum(), len(reverse[0]) - 1
             windows.append(reverse)
         row = int(rows[b, a].sum())
-    timing = Timing.of(*windows)
+    timing = TofBins.of(*windows)
     if row >= DELAYED or len(np.unique(timing.bins[:, 1:3].round(3), axis=0)) > _MOST_TOF_SHAPES:
         raise InputError(f"has {row - 1:,} time-of-flight bins; the limit is 65,000, of {_MOST_TOF_SHAPES} widths")
     return timing, rows

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lowpet.acquisition.coincidences import DELAYED, Chunk, Losses
+from lowpet.acquisition.coincidences import DELAYED, Chunk, DeadTime
 from lowpet.formats.petsird import decoder
 from lowpet.formats.petsird.decoder import BED, DEAD_TIME, EVENTS, GANTRY, NUMBER, OFFSET, START_MS, STOP_MS, TAGS
 from lowpet.formats.petsird.efficiencies import MOST_MODULES, Layout
@@ -154,7 +154,7 @@ class Blocks:
             raise InputError("was changed while it was being read")
         return rows
 
-    def losses(self, frame: Frame, prompts_per_second: np.ndarray) -> Losses | None:
+    def losses(self, frame: Frame, prompts_per_second: np.ndarray) -> DeadTime | None:
         """Their mean over the frame, weighted by its prompts."""
         so_far, layout = np.append(0, prompts_per_second.cumsum()), self._layout
         weights, crystal, modules = 0.0, np.zeros(1), np.zeros(1)
@@ -174,7 +174,7 @@ class Blocks:
         if not weights:
             return None
         module = layout.module if len(modules) > 1 else np.zeros_like(layout.module)
-        return Losses((crystal / weights).astype(np.float32), module, (modules / weights).astype(np.float32))
+        return DeadTime((crystal / weights).astype(np.float32), module, (modules / weights).astype(np.float32))
 
 
 def _in_order(nested: Any) -> np.ndarray:

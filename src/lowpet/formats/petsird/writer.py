@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 
 from lowpet.acquisition.coincidences import DELAYED
-from lowpet.acquisition.cylinder import Cylinder, CylinderScan, Stretch
+from lowpet.acquisition.cylinder import Cylinder, CylinderScan, TimeBlock
 from lowpet.corrections.calibration import efficiency_scale
 from lowpet.corrections.nuclides import NUCLIDES
 from lowpet.formats.petsird import VERSIONS
@@ -170,7 +170,7 @@ def _encode(rows: np.ndarray, start_ms: int, stop_ms: int, origin_ms: int, bins:
     return out[:at]
 
 
-def write_petsird(scan: CylinderScan, stretches: Iterable[Stretch], path: Path, *, version: str = "0.12") -> None:
+def write_petsird(scan: CylinderScan, stretches: Iterable[TimeBlock], path: Path, *, version: str = "0.12") -> None:
     """`version` is one of VERSIONS. STIR reads 0.9. The file's clock starts with the first stretch."""
     if version not in VERSIONS:
         raise InputError(f"PETSIRD cannot be written in version {version!r}; choose from {', '.join(VERSIONS)}")

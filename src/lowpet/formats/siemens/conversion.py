@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lowpet.acquisition.coincidences import DELAYED
-from lowpet.acquisition.cylinder import Cylinder, CylinderScan, Stretch
+from lowpet.acquisition.cylinder import Cylinder, CylinderScan, TimeBlock
 from lowpet.formats.siemens.histogram import ADDRESS_BITS, PROMPT, TAG, TIME_BITS, TIME_KIND
 from lowpet.formats.siemens.petlink import Petlink
 from lowpet.runtime.progress import progress
@@ -21,7 +21,7 @@ def described(listmode: Petlink) -> CylinderScan:
     return CylinderScan(cylinder, detectors, listmode.tracer, position, listmode.bed_mm, listmode.norm is not None)
 
 
-def stretches(listmode: Petlink, whole: Frame) -> Iterator[Stretch]:
+def stretches(listmode: Petlink, whole: Frame) -> Iterator[TimeBlock]:
     """Events on gaps or outside the sinogram are left out."""
     scanner, cylinder = listmode.scanner, Cylinder(listmode.scanner)
     for start_ms in progress(range(whole.start_ms, whole.stop_ms, _STRETCH_MS), "converting"):
@@ -36,4 +36,4 @@ def stretches(listmode: Petlink, whole: Frame) -> Iterator[Stretch]:
         ]
         rows = np.column_stack([*ends, np.where(words[kept] >= PROMPT, 1, DELAYED), times_ms[kept]])
         fractions = (live.crystal / (listmode.detection.crystal + 1e-30))[*cylinder.places].ravel() if live else None
-        yield Stretch(frame, rows[ends.min(axis=0) >= 0].astype(np.uint32), fractions)
+        yield TimeBlock(frame, rows[ends.min(axis=0) >= 0].astype(np.uint32), fractions)

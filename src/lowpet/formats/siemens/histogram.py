@@ -10,7 +10,7 @@ import numpy as np
 from numba import get_num_threads, njit
 
 from lowpet.acquisition.draw import TAG
-from lowpet.acquisition.listmode import Draw, Tally
+from lowpet.acquisition.listmode import Draw, EventCounts
 from lowpet.corrections.norm import BUCKET_CRYSTALS, BUCKET_RINGS
 from lowpet.runtime.errors import InputError
 from lowpet.runtime.progress import progress
@@ -114,11 +114,15 @@ class _Counter:
         self._scanner, self._end_ms, self._window, self._draw = scanner, end_ms, window, draw
         rays, plane = scanner.views * scanner.radial_bins, scanner.ring_pair_plane
         buckets = scanner.rings * scanner.crystals // (BUCKET_RINGS * BUCKET_CRYSTALS)
-        self._found = found = Tally.zeros(scanner, (scanner.rings, scanner.crystals), end_ms, buckets, np.int32)
+        self._found = found = EventCounts.zeros(scanner, (scanner.rings, scanner.crystals), end_ms, buckets, np.int32)
         self._bytes, self._carries = np.zeros(window.shape if window else 0, np.uint8), [np.empty(0, np.uint32)]
-        prompts: list[tuple[np.ndarray, ...]] = [(scanner.plane_slab[plane], np.arange(rays) * SLABS, found.overview)]
+        prompts: list[tuple[np.ndarray, ...]] = [
+            (scanner.plane_slab[plane], np.arange(rays) * SLABS, found.coarse_sinogram)
+        ]
         if window:
-            prompts.append((plane, window.spread(np.arange(0, self._bytes.size, scanner.planes), -1), self._bytes))
+            prompts.append(
+                (plane, window.to_full_sinogram(np.arange(0, self._bytes.size, scanner.planes), -1), self._bytes)
+            )
         ends = zip(scanner.ring_pairs, scanner.bin_crystals, strict=True)
         delayeds = [(ring * scanner.crystals, crystal.ravel(), found.fan_sums) for ring, crystal in ends]
         self._sums = [
@@ -148,7 +152,7 @@ class _Counter:
                     places = self._plane_z_mm, self._window.nearest_points_mm
                     found.moments[second, kind] += _moments(events[kind, begin:end], *places)
 
-    def tally(self) -> Tally:
+    def tally(self) -> EventCounts:
         if self._damaged > _MOST_DAMAGED * self._found.per_second.sum():
             raise InputError(
                 f"{self._damaged:,} events lie outside the sinogram; it is damaged or not {self._scanner.name} listmode"
@@ -169,7 +173,7 @@ def histograms(
     end_ms: int,
     window: Window | None = None,
     draws: Sequence[Draw | None] = (None,),
-) -> Iterator[Tally]:
+) -> Iterator[EventCounts]:
     """Count each draw's events in one pass over these ranges of words, which are in order."""
     counters = [_Counter(scanner, end_ms, window, draw) for draw in draws]
     with ThreadPoolExecutor(get_num_threads()) as threads:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lowpet.acquisition.listmode import SURVEY_EVENTS, Counted, Draw, Listmode, Tally
+from lowpet.acquisition.listmode import SURVEY_EVENTS, Counted, Draw, EventCounts, Listmode
 from lowpet.corrections.norm import Norm
 from lowpet.corrections.tracer import Tracer
 from lowpet.formats.siemens.histogram import CHUNK_WORDS, TIME_BITS, TIME_KIND, Words, histograms
@@ -21,7 +21,7 @@ lazy from lowpet.acquisition.data import Sinograms
 _SINGLES_POLL_S = 2.0
 
 
-def _spread(words: range, most: int, pieces: int = 32) -> list[range]:
+def _sample_ranges(words: range, most: int, pieces: int = 32) -> list[range]:
     """Evenly spaced parts of a range that hold `most` words in all, or the whole of a shorter one."""
     if len(words) <= most:
         return [words]
@@ -114,14 +114,14 @@ class Petlink(Listmode):
 
     def estimate_prompts(self, frame: Frame) -> float:
         words = self.positions(frame)
-        sample = [self.words[part.start : part.stop] for part in _spread(words, 1 << 17)]
+        sample = [self.words[part.start : part.stop] for part in _sample_ranges(words, 1 << 17)]
         return float(np.mean(np.concatenate(sample) >> 30 == 1) * len(words)) if words else 0.0
 
-    def tally(self, frame: Frame, window: Window | None = None, draw: Draw | None = None) -> Tally:
+    def tally(self, frame: Frame, window: Window | None = None, draw: Draw | None = None) -> EventCounts:
         return next(histograms(self.scanner, self.words, [self.positions(frame)], self.span_ms[1], window, [draw]))
 
-    def survey(self) -> Tally:
-        parts = _spread(range(len(self.words)), SURVEY_EVENTS)
+    def survey(self) -> EventCounts:
+        parts = _sample_ranges(range(len(self.words)), SURVEY_EVENTS)
         return next(histograms(self.scanner, self.words, parts, self.span_ms[1]))
 
     def counted(self, frame: Frame, geometry: Geometry, draws: Sequence[Draw | None]) -> Iterator[Counted]:
@@ -132,12 +132,12 @@ class Petlink(Listmode):
             scan = Sinograms(geometry=geometry, counts=found.counts, scale=1.0, norm=live or norm, singles=singles)
             yield Counted(scan, found, float((norm.crystal.sum() / live.crystal.sum()) ** 2) if live else None)
 
-    def live_norm(self, frame: Frame, found: Tally) -> Norm | None:
+    def live_norm(self, frame: Frame, found: EventCounts) -> Norm | None:
         """The norm with the frame's dead time, if both are known."""
         rates = self.singles_rates_per_s(frame, found) if self.norm else None
         return None if rates is None else self.detection.with_dead_time(rates)
 
-    def singles_rates_per_s(self, frame: Frame, found: Tally) -> np.ndarray | None:
+    def singles_rates_per_s(self, frame: Frame, found: EventCounts) -> np.ndarray | None:
         """Each bucket's mean singles rate. A frame that falls between two polls takes the ones around it."""
         tags, values = found.singles
         if not tags.all() and frame.duration_s < 2 * _SINGLES_POLL_S:

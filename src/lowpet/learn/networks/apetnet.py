@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lowpet.learn.blocks import adjacent, convolution, glorot
+from lowpet.learn.blocks import channels_last, convolution, glorot
 
 
 def _unit(inputs: int, outputs: int) -> nn.Module:
@@ -21,6 +21,6 @@ class Apetnet(nn.Module):
 
     def forward(self, channels: Tensor) -> Tensor:
         pet, mr = channels.split(1, 1)
-        maps = adjacent(torch.cat([self.pet(pet), self.mr(mr)], 1))
+        maps = channels_last(torch.cat([self.pet(pet), self.mr(mr)], 1))
         result: Tensor = pet + self.joint(maps)
         return result

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from lowpet.learn.blocks import Padded, convolution, doubled, he
+from lowpet.learn.blocks import Padded, convolution, he, upsampled
 
 
 class _Layered(nn.Module):
@@ -21,7 +21,7 @@ class _Layered(nn.Module):
     def forward(self, maps: Tensor) -> Tensor:
         made = [maps[:, :1]]
         for number, (layer, step) in enumerate(zip(self.layers, self.steps, strict=True), 1):
-            made.append(maps := layer(doubled(maps) if step == "u" else maps))
+            made.append(maps := layer(upsampled(maps) if step == "u" else maps))
             if number in self.skips:
                 maps = torch.cat([maps, made[self.skips[number]]], 1)
         return maps

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from lowpet.learn.blocks import Activation, Padded, batch_norm, convolution, doubled, glorot, he
+from lowpet.learn.blocks import Activation, Padded, batch_norm, convolution, glorot, he, upsampled
 
 
 class _Strided(nn.Module):
@@ -28,7 +28,7 @@ class _Strided(nn.Module):
             skipped.append(maps)
             maps = layer(maps)
         for layer in self.up:
-            maps = layer(torch.cat([doubled(maps), skipped.pop()], 1))
+            maps = layer(torch.cat([upsampled(maps), skipped.pop()], 1))
         return maps + channels[:, -1:]
 
 
@@ -74,7 +74,7 @@ class _Pooled(nn.Module):
             skipped.append(stage(pool(skipped[-1])))
         maps = skipped.pop()
         for stage in self.up:
-            maps = stage(torch.cat([doubled(maps), skipped.pop()], 1))
+            maps = stage(torch.cat([upsampled(maps), skipped.pop()], 1))
         return self.last(maps) + channels[:, :1] if self.residual else self.last(maps)
 
 

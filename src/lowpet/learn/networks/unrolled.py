@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lowpet.acquisition.model import AcquisitionModel
-from lowpet.learn.blocks import adjacent, convolution, fitted
+from lowpet.learn.blocks import channels_last, convolution, fitted
 from lowpet.learn.networks.unets import pooled_unet
 from lowpet.recon.em import em_update
-from lowpet.recon.map_em import fuse
+from lowpet.recon.map_em import de_pierro_update
 
 
 class View(Protocol):
@@ -49,7 +49,7 @@ class Unrolled(nn.Module):
     def fused(self, step: int, em: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
         """`weight` is the typical sensitivity over each voxel's, and falls to 0 in the scanner's end slices."""
         factor = self.log_strengths[step % len(self.log_strengths)].exp() if self.log_strengths else 1.0
-        result: Tensor = fuse(em, prior.to(em.dtype), self.strength * factor * weight)
+        result: Tensor = de_pierro_update(em, prior.to(em.dtype), self.strength * factor * weight)
         return result
 
     def forward(
@@ -135,7 +135,7 @@ class Residual(nn.Module):
         self.norms = nn.ModuleList([*(_StepNorm(width, steps) for _ in range(depth - 1)), _StepNorm(1, steps, 0.05)])
 
     def forward(self, image: Tensor, mr: Tensor, step: int) -> Tensor:
-        maps = adjacent(torch.cat([image, mr], 1))
+        maps = channels_last(torch.cat([image, mr], 1))
         for number, (layer, norm) in enumerate(zip(self.layers, self.norms, strict=True)):
             maps = norm(layer(maps.relu_() if number else maps), step)
         return (image + maps).relu()
@@ -170,7 +170,7 @@ class Windowed(nn.Module):
 
     def forward(self, image: Tensor, mr: Tensor, step: int) -> Tensor:
         size = image.shape[2:]
-        maps = self.norm(self.enter(adjacent(fitted(image, [n + -n % 4 for n in size]))), step)
+        maps = self.norm(self.enter(channels_last(fitted(image, [n + -n % 4 for n in size]))), step)
         count, width, rows, columns = maps.shape
         grid = count, rows // 4, 4, columns // 4, 4, width
         tokens = maps.permute(0, 2, 3, 1).reshape(grid).transpose(2, 3).reshape(-1, 16, width)
@@ -196,7 +196,7 @@ class Shrinkage(nn.Module):
         self.encode.weight.data[:, 0], self.decode.weight.data[0] = frame, frame.flip(1, 2, 3)
 
     def forward(self, image: Tensor, mr: Tensor, step: int) -> Tensor:
-        maps = self.encode(adjacent(image))
+        maps = self.encode(channels_last(image))
         limit = self.log_thresholds.exp().to(maps.dtype)
         result: Tensor = self.decode(maps - maps.clamp(-limit, limit))
         return result
@@ -223,7 +223,7 @@ class Admm(Unrolled):
         self.networks = nn.ModuleList(pooled_unet(1, width, False, 3, start_at_zero=True) for _ in range(modules))
 
     def _denoised(self, module: int, image: Tensor, state: dict[str, Tensor]) -> Tensor:
-        state["z"] = self.networks[module](adjacent(image + state["u"])).to(image.dtype)
+        state["z"] = self.networks[module](channels_last(image + state["u"])).to(image.dtype)
         state["u"] = state["u"] + image - state["z"]
         return state["z"]
 

@@ -9,7 +9,7 @@ lazy from torch import Tensor
 
 from lowpet.methods._denoiser import Inputs
 from lowpet.methods._network import Network
-lazy from lowpet.image.nlm import guided_means
+lazy from lowpet.image.nlm import guided_nlm
 lazy from lowpet.learn import parts
 lazy from lowpet.learn.networks.micro import VolumeDiscriminator
 lazy from lowpet.learn.parts import Stage
@@ -69,7 +69,7 @@ class FourInputs(VolumeNetwork):
         blank, zeroed = 0 * pets[0], self.without.split("+")
         made = [*pets, blank if mr is None else mr, blank]
         if mr is not None and "nlm" not in zeroed:
-            made[3] = guided_means(pets[1], mr, self.nlm_omega, self.nlm_width, device)
+            made[3] = guided_nlm(pets[1], mr, self.nlm_omega, self.nlm_width, device)
         return [blank if name in zeroed else image for name, image in zip(_CHANNELS, made, strict=True)]
 
     def variants(self, inputs: Inputs) -> list[tuple[float, Inputs]]:

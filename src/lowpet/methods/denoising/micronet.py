@@ -8,7 +8,7 @@ lazy from torch import nn
 
 from lowpet.methods.denoising._chapter3 import FourInputs, VolumeNetwork
 lazy from lowpet.learn.data import Pair
-lazy from lowpet.learn.inference import Reach
+lazy from lowpet.learn.inference import ReceptiveField
 lazy from lowpet.learn.networks.micro import Bounded, micro_network
 lazy from lowpet.runtime.device import Device
 
@@ -34,7 +34,7 @@ class Micronet(FourInputs):
     def build(self) -> nn.Module:
         return micro_network(4, self.width, self.depth)
 
-    def reach(self) -> Reach:
+    def reach(self) -> ReceptiveField:
         return replace(super().reach(), halo=max(self.depth, 2))
 
 

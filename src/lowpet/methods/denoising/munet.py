@@ -5,7 +5,7 @@ lazy import numpy as np
 lazy from torch import nn
 
 from lowpet.methods.denoising._chapter5 import SliceNetwork
-lazy from lowpet.image.nlm import guided_means
+lazy from lowpet.image.nlm import guided_nlm
 lazy from lowpet.learn.networks.micro import micro_network
 lazy from lowpet.runtime.device import Device
 
@@ -47,4 +47,4 @@ class MunetP(Munet):
     def channels(self, pets: list[np.ndarray], mr: np.ndarray | None, device: Device) -> list[np.ndarray]:
         pet, guide = super().channels(pets, mr, device)
         box = np.array([self.nlm_width, self.nlm_width, 1])
-        return [pet, guide, pet * guide, guide if mr is None else guided_means(pet, mr, self.nlm_omega, box, device)]
+        return [pet, guide, pet * guide, guide if mr is None else guided_nlm(pet, mr, self.nlm_omega, box, device)]

@@ -9,7 +9,7 @@ from lowpet.methods._denoiser import Inputs, Model
 from lowpet.methods._filter import Filter, Strength
 from lowpet.scanner.rings import MMR_VOXEL_MM
 lazy from lowpet.image.masks import foreground, standardised
-lazy from lowpet.image.nlm import guided_means
+lazy from lowpet.image.nlm import guided_nlm
 lazy from lowpet.runtime.device import Device
 
 
@@ -41,4 +41,4 @@ class Nlm(Filter):
         pet = inputs.pets[0]
         assert inputs.mr is not None and self.omega is not None
         widths = 2 * (self.width * MMR_VOXEL_MM / pet.voxel_mm // 2).clip(1, 10).astype(int) + 1
-        return guided_means(pet.data, standardised(inputs.mr.data, foreground(pet)), self.omega, widths, device)
+        return guided_nlm(pet.data, standardised(inputs.mr.data, foreground(pet)), self.omega, widths, device)

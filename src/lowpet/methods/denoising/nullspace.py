@@ -10,7 +10,7 @@ lazy from torch import nn
 from lowpet.methods._denoiser import OneInput
 from lowpet.methods._network import Network
 lazy from lowpet.learn.data import Pair
-lazy from lowpet.learn.inference import Reach
+lazy from lowpet.learn.inference import ReceptiveField
 lazy from lowpet.learn.networks.nullspace import NullSpace, core
 lazy from lowpet.learn.parts import Stage, adam, constant, nrmse
 lazy from lowpet.runtime.device import Device
@@ -72,5 +72,5 @@ class Nullspace(Unconstrained):
     def adapt(self, network: nn.Module, pairs: list[Pair], voxel_mm: np.ndarray) -> None:
         network.get_buffer("voxel_mm").copy_(torch.from_numpy(voxel_mm))
 
-    def reach(self) -> Reach:
+    def reach(self) -> ReceptiveField:
         return replace(super().reach(), halo=12, tile=112)

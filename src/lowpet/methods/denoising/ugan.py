@@ -7,7 +7,7 @@ lazy from torch import Tensor, nn
 
 from lowpet.methods.denoising._chapter5 import SliceNetwork
 lazy from lowpet.image.gaussian import SIGMA_PER_FWHM, blur
-lazy from lowpet.learn.inference import Reach
+lazy from lowpet.learn.inference import ReceptiveField
 lazy from lowpet.learn.networks.gans import FRAME, AutoContext, PatchDiscriminator, SliceDiscriminator, resugan
 lazy from lowpet.learn.parts import Adversary, Stage, adam, constant, l1, squared_gradient
 lazy from lowpet.runtime.device import Device
@@ -67,7 +67,7 @@ class LaUganAc(SliceNetwork):
     def build(self) -> nn.Module:
         return AutoContext()
 
-    def reach(self) -> Reach:
+    def reach(self) -> ReceptiveField:
         return replace(super().reach(), halo=0, tile=FRAME)
 
     def stages(self) -> list[Stage]:

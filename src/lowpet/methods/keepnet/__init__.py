@@ -15,7 +15,7 @@ from lowpet.methods._trained import Trained
 from lowpet.runtime.shipped import ROOT
 lazy from lowpet.image.gaussian import conserved
 lazy from lowpet.io.models import read_model
-lazy from lowpet.learn.inference import Reach, predict
+lazy from lowpet.learn.inference import ReceptiveField, predict
 lazy from lowpet.learn.muon import Muon
 lazy from lowpet.learn.parts import Stage, warm_cosine
 lazy from lowpet.methods.keepnet.inputs import Prepared, guide
@@ -70,8 +70,8 @@ class Keepnet(OneInput, Trained):
     def voxels_per_step(self, size: Size) -> float:
         return self.patch**3 * self.batch
 
-    def reach(self) -> Reach:
-        return Reach(_HALO, tile=128)
+    def reach(self) -> ReceptiveField:
+        return ReceptiveField(_HALO, tile=128)
 
     def untrained(self) -> Model:
         return super().untrained() if self.learns else replace(read_model(self.shipped), method=self)
@@ -123,6 +123,6 @@ class Keepnet(OneInput, Trained):
         if self.conserve_mm:
             inner = conserved(inner * seen, ready.channels[In.PET], self.conserve_mm, pet.voxel_mm, floor=0.05)
         image[ready.box] = inner * seen * np.float32(ready.level)
-        spread = interval(out[Out.HALF_WIDTH].numpy(), inner, ready.channels[In.PET], pet.voxel_mm)
-        half_width[ready.box] = spread * seen * np.float32(ready.level)
+        inner_half_width = interval(out[Out.HALF_WIDTH].numpy(), inner, ready.channels[In.PET], pet.voxel_mm)
+        half_width[ready.box] = inner_half_width * seen * np.float32(ready.level)
         return Estimate(image, half_width, fallback, used_mr=inputs.mr is not None and not fallback)

@@ -7,7 +7,7 @@ import numpy as np
 from lowpet.image.gaussian import blur, smooth
 from lowpet.image.image import Image
 from lowpet.image.masks import Uptake, bounding_box
-from lowpet.image.nlm import guided_means
+from lowpet.image.nlm import guided_nlm
 from lowpet.methods.keepnet.network import In
 from lowpet.runtime.device import CPU, Device
 
@@ -56,7 +56,7 @@ def mr_value(relative: np.ndarray) -> np.ndarray:
 def guide(channels: np.ndarray, device: Device = CPU) -> np.ndarray:
     """Fill in GUIDED, if there is an MR."""
     if channels[In.HAS_MR].any():
-        channels[In.GUIDED] = guided_means(channels[In.PET], channels[In.MR], 0.22, 7, device) - channels[In.SMOOTH]
+        channels[In.GUIDED] = guided_nlm(channels[In.PET], channels[In.MR], 0.22, 7, device) - channels[In.SMOOTH]
     return channels
 
 

@@ -59,10 +59,10 @@ class _KeepNet(nn.Module):
         scale, offset = self.up(middle + self.bottom(middle)).chunk(2, 1)
         maps = self.leave(torch.addcmul(fine + offset, fine, scale))
         with torch.autocast(channels.device.type, enabled=False):
-            shift, gain, spread, mismatch = self.heads(maps.movedim(1, -1).float()).unbind(-1)
+            shift, gain, width, mismatch = self.heads(maps.movedim(1, -1).float()).unbind(-1)
         local = channels[:, In.SMOOTHER].clamp(min=0)
         image = channels[:, In.SMOOTH] + shift + gain * local
-        return torch.stack([image, functional.softplus(spread - 1) * (local + 0.1), mismatch], 1)
+        return torch.stack([image, functional.softplus(width - 1) * (local + 0.1), mismatch], 1)
 
 
 def keepnet() -> nn.Module:

@@ -92,11 +92,11 @@ class VariedPhantom:
     def _on_grid(self, by_part: np.ndarray) -> np.ndarray:
         return resample_like(self._parts.with_data(by_part.astype(np.float32)[self._parts.data]), self._blank).data
 
-    def _drawn(self, ranges: dict[Tissue, tuple[float, float]], spread: float) -> np.ndarray:
+    def _drawn(self, ranges: dict[Tissue, tuple[float, float]], sigma: float) -> np.ndarray:
         """A value for each part: its tissue's, and a factor of its own."""
         ranges = {Tissue.AIR: (0, 0), Tissue.WHITE: (1, 1)} | ranges
         values = np.array([self._rng.uniform(*ranges.get(tissue, ranges[Tissue.SKIN])) for tissue in Tissue])
-        return np.asarray(values[self._head.tissue] * self._rng.lognormal(0, spread, len(self._head.tissue)))
+        return np.asarray(values[self._head.tissue] * self._rng.lognormal(0, sigma, len(self._head.tissue)))
 
     def _uptake(self) -> np.ndarray:
         rng = self._rng

@@ -34,11 +34,9 @@ def _exported(pet: Image, truth: Image, rng: np.random.Generator) -> Image:
     if rng.random() < 0.3:
         sharp = smooth(truth.data, rng.uniform(2, 7), pet.voxel_mm)
         level, even = bulk_level(sharp), rng.choice([0.0, 0.0, 1.0, rng.random()])
-        spread = np.exp(rng.uniform(np.log(0.05), 0)) * np.sqrt(level * (even * level + (1 - even) * sharp))
+        sigma = np.exp(rng.uniform(np.log(0.05), 0)) * np.sqrt(level * (even * level + (1 - even) * sharp))
         noise = smooth(rng.standard_normal(sharp.shape, np.float32), max(rng.uniform(-4, 5), 0), pet.voxel_mm)
-        pet = pet.with_data(
-            (sharp + spread * noise / noise.std()).clip(min=rng.choice([0, -np.inf])).astype(np.float32)
-        )
+        pet = pet.with_data((sharp + sigma * noise / noise.std()).clip(min=rng.choice([0, -np.inf])).astype(np.float32))
     elif rng.random() < 0.75:
         pet = pet.with_data(smooth(pet.data, rng.uniform(2, 6), pet.voxel_mm))
     if rng.random() < 0.5:

@@ -12,7 +12,7 @@ from lowpet.image.image import Image
 from lowpet.image.masks import bounding_box, grow
 from lowpet.image.regions import Region
 from lowpet.learn.blocks import fitted
-from lowpet.learn.inference import Reach, as_input, predict
+from lowpet.learn.inference import ReceptiveField, as_input, predict
 from lowpet.learn.parts import nrmse
 from lowpet.learn.step import data_hash
 from lowpet.methods.keepnet.inputs import guide, mr_contrast, mr_value
@@ -45,10 +45,10 @@ def loss(output: Tensor, target: Tensor) -> Tensor:
     activity = (error * weight.clamp(max=1) * (region > 0)).mean((1, 2, 3))
     squares = (weight * error**2).mean((1, 2, 3)) + _ACTIVITY_WEIGHT * activity**2
     wanted = target[:, _Target.MISMATCH]
-    surprise = functional.binary_cross_entropy_with_logits(
+    cross_entropy = functional.binary_cross_entropy_with_logits(
         output[:, Out.MISMATCH], wanted.clamp(min=0), (wanted >= 0) * weight.clamp(max=1)
     )
-    return (squares + 1e-6).sqrt().mean() + 0.3 * interval + 0.02 * surprise
+    return (squares + 1e-6).sqrt().mean() + 0.3 * interval + 0.02 * cross_entropy
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +122,7 @@ class Perturbed:
         validation: list[Scan],
         patch: int,
         batch: int,
-        reach: Reach,
+        reach: ReceptiveField,
         voxel_mm: np.ndarray,
         seed: int,
     ) -> None:

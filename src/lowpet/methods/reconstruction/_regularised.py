@@ -40,13 +40,13 @@ class Regularised(Reconstruction, Tuned):
     def _held_out_error(self, problem: Problem) -> Callable[[float], float]:
         seen, unseen = problem.split(_KEPT, 0)
         solve = self.solver(seen, [self.iterations])
-        return lambda strength: float(unseen.surprise(solve(strength)[0]))
+        return lambda strength: float(unseen.negative_log_likelihood(solve(strength)[0]))
 
     def error(self, example: Example, device: Device) -> Callable[[float], float]:
         problem = example_problem(self, example, device)
         if example.self_supervised:
             return self._held_out_error(problem)
-        solve, volume = self.solver(problem, [self.iterations]), problem.geometry.volume
+        solve, volume = self.solver(problem, [self.iterations]), problem.geometry.to_image
         return lambda strength: squared_nrmse(volume(problem.result(solve(strength)[0])).data, example)
 
     def solve(self, request: Request, model: Model, device: Device) -> Solution:

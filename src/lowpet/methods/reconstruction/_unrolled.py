@@ -15,8 +15,8 @@ from lowpet.methods._reconstruction import PsfMm, Request, Solution, Subsets
 from lowpet.methods.reconstruction._guided import LearnedReconstruction, example_problem, problem_for
 lazy from lowpet.learn.losses import mse
 lazy from lowpet.learn.networks.unrolled import Stepwise
-lazy from lowpet.learn.parts import Stage, adam, given, warm_cosine
-lazy from lowpet.learn.unrolling import EndToEnd, Layout, Lesson, Run, Sequential, reconstruct
+lazy from lowpet.learn.parts import Stage, adam, loss_as_given, warm_cosine
+lazy from lowpet.learn.unrolling import EndToEnd, Sequential, TrainingScan, UnrolledProblem, Unrolling, reconstruct
 lazy from lowpet.runtime.device import Device
 
 
@@ -41,10 +41,10 @@ class UnrolledMethod(LearnedReconstruction):
 
     def stage(self) -> Stage:
         """How it is trained: all at once, or each step."""
-        return Stage(mse if self.sequential else given, adam, self.learning_rate, warm_cosine, clip=1.0)
+        return Stage(mse if self.sequential else loss_as_given, adam, self.learning_rate, warm_cosine, clip=1.0)
 
-    def layout(self) -> Layout:
-        return Layout(self.rebinned, 1, 0)
+    def layout(self) -> Unrolling:
+        return Unrolling(self.rebinned, 1, 0)
 
     def step_s(self, size: Size) -> float:
         return 1 + 0.2 * self.network_passes * (not self.sequential)
@@ -52,13 +52,13 @@ class UnrolledMethod(LearnedReconstruction):
     def fit(
         self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None
     ) -> Model:
-        def lesson(example: Example) -> Lesson:
+        def scan(example: Example) -> TrainingScan:
             problem = example_problem(self, example, device)
             target = torch.from_numpy(problem.image(example.target / problem.level)).to(problem.counts)
-            run = Run(problem, self.layout())
-            return Lesson(run, None if example.self_supervised else target, problem.image(example.brain))
+            run = UnrolledProblem(problem, self.layout())
+            return TrainingScan(run, None if example.self_supervised else target, problem.image(example.brain))
 
-        given = [*map(lesson, train)], [*map(lesson, validation)], self.patch, self.batch, seed
+        given = [*map(scan, train)], [*map(scan, validation)], self.patch, self.batch, seed
         torch.manual_seed(seed)
         network = self.build()
         if not isinstance(network, Stepwise):
@@ -71,9 +71,9 @@ class UnrolledMethod(LearnedReconstruction):
         problem = problem_for(self, request.acquisition, request.mr, device)
         network: Any = self.loaded(model).to(device.networks)
         wanted = None if request.wanted is None else problem.image(request.wanted)
-        runs, steps = [Run(problem, self.layout())], getattr(network, "steps", 0)
+        runs, steps = [UnrolledProblem(problem, self.layout())], getattr(network, "steps", 0)
         if model.training.get("self_supervised"):  # it has learned from half of the counts
-            runs = [Run(half, self.layout(), runs[0]) for half in problem.split(0.5, 0)]
+            runs = [UnrolledProblem(half, self.layout(), runs[0]) for half in problem.split(0.5, 0)]
 
         def after(iterations: int) -> np.ndarray:
             network.steps = steps * iterations // self.iteration_count
@@ -98,8 +98,8 @@ class UnrolledEm(UnrolledMethod):
     def network_passes(self) -> int:
         return self.iteration_count * self.subsets
 
-    def layout(self) -> Layout:
-        return Layout(self.rebinned, self.subsets, self.start_iterations)
+    def layout(self) -> Unrolling:
+        return Unrolling(self.rebinned, self.subsets, self.start_iterations)
 
     def step_s(self, size: Size) -> float:
         return super().step_s(size) + 2 * size.projection_s * self.start_iterations * self.splits_counts

@@ -11,7 +11,7 @@ from lowpet.methods.reconstruction._guided import problem_for
 from lowpet.runtime.warnings import warn
 lazy from lowpet.learn.deep_prior import OneScan
 lazy from lowpet.learn.networks.unets import pooled_unet
-lazy from lowpet.learn.parts import Stage, adam, given, warm_cosine
+lazy from lowpet.learn.parts import Stage, adam, loss_as_given, warm_cosine
 lazy from lowpet.learn.training import Budget, train_network
 lazy from lowpet.runtime.device import Device
 
@@ -59,8 +59,8 @@ class Dip(Reconstruction):
         torch.manual_seed(0)
         network, task = self.build().to(device.networks), OneScan(problem, 0)
         stages = [
-            Stage(given, adam, 3 * self.learning_rate, warm_cosine),
-            Stage(given, adam, self.learning_rate, warm_cosine, enter=task.on_counts),
+            Stage(loss_as_given, adam, 3 * self.learning_rate, warm_cosine),
+            Stage(loss_as_given, adam, self.learning_rate, warm_cosine, enter=task.on_counts),
         ]
         record = train_network(network, stages, task, Budget(self.steps, bfloat16=self.bfloat16))
         with torch.no_grad():

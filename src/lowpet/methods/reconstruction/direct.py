@@ -48,8 +48,8 @@ class Direct(LearnedReconstruction):
     @abstractmethod
     def stage(self) -> Stage: ...
 
-    def _field(self) -> sinograms.Field:
-        return sinograms.Field(self.field_mm, getattr(self, "slices", 1), self.views, self.bins, self.pixels)
+    def _field(self) -> sinograms.FieldOfView:
+        return sinograms.FieldOfView(self.field_mm, getattr(self, "slices", 1), self.views, self.bins, self.pixels)
 
     def fit(
         self, train: list[Example], validation: list[Example], seed: int, device: Device, checkpoint: Path | None

@@ -43,7 +43,7 @@ def _channels(scan: Acquisition, device: Device) -> tuple[np.ndarray, float, np.
     scale = max(float(scan.counts.sum() - model.background_total.sum()), 1.0) / float(sensitivity[body].sum())
     images = histo / (histo[body].mean() or 1), mu
     slices = (model.sensitivity * model.support).sum((0, 1)).cpu()
-    channels = np.stack([scan.geometry.volume(each).data for each in images]).astype(np.float32)
+    channels = np.stack([scan.geometry.to_image(each).data for each in images]).astype(np.float32)
     return channels, scale, share_by_sensitivity(slices / slices.max()).numpy()
 
 
@@ -93,7 +93,7 @@ class FastPet(LearnedReconstruction, OnPatches):
     def solve(self, request: Request, model: Model, device: Device) -> Solution:
         scan = request.acquisition
         channels, scale, share = _channels(scan, device)
-        seen = scan.geometry.volume(np.ones(scan.geometry.grid.shape, np.float32))
+        seen = scan.geometry.to_image(np.ones(scan.geometry.grid.shape, np.float32))
         wanted = seen.data > 0 if request.wanted is None or self.conserve_mm else request.wanted
         box = bounding_box(wanted)
         network = self.loaded(model).to(device.networks)
@@ -101,7 +101,7 @@ class FastPet(LearnedReconstruction, OnPatches):
         if self.conserve_mm:
             plain = Osem().run(scan, device)[0]
             image = conserved(image * seen.data, plain.data, self.conserve_mm, seen.voxel_mm, floor=0.05 * scale)
-        image, wanted = (scan.geometry.image(seen.with_data(each)) for each in (image, wanted))
+        image, wanted = (scan.geometry.to_array(seen.with_data(each)) for each in (image, wanted))
         if (wanted * (share < 1)).any():
-            image = share * image + (1 - share) * scan.geometry.image(Osem(iterations=2).run(scan, device)[0])
+            image = share * image + (1 - share) * scan.geometry.to_array(Osem(iterations=2).run(scan, device)[0])
         return Solution([image])

@@ -9,7 +9,7 @@ from lowpet.methods._reconstruction import Iterations, Subsets, picked
 from lowpet.methods._tuned import Strength
 from lowpet.methods.reconstruction._regularised import Regularised
 lazy from lowpet.image.masks import standardised
-lazy from lowpet.recon.kernel_em import Kernel, kernel_em
+lazy from lowpet.recon.kernel_em import KernelMatrix, kernel_em
 lazy from lowpet.recon.neighbours import Neighbours
 lazy from lowpet.recon.problem import Problem
 
@@ -40,8 +40,10 @@ class Kem(Regularised):
         guide = standardised(problem.mr, problem.core)
 
         def solve(count: float) -> list[Tensor]:
-            rows = Neighbours.alike(guide, problem.body, round(count), 2, self.patch_radius, self.sigma, itself=True)
-            iterates = kernel_em(problem.model, problem.counts, Kernel(rows), self.iterations, self.subsets)
+            rows = Neighbours.most_similar(
+                guide, problem.body, round(count), 2, self.patch_radius, self.sigma, itself=True
+            )
+            iterates = kernel_em(problem.model, problem.counts, KernelMatrix(rows), self.iterations, self.subsets)
             return picked(iterates, iterations)
 
         return solve

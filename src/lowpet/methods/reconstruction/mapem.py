@@ -42,7 +42,7 @@ class MapemQuadratic(MapEm):
     reference = "De Pierro 1995"
 
     def prior(self, problem: Problem) -> Prior:
-        return QuadraticPrior(Neighbours.alike(problem.body, problem.body, 26))
+        return QuadraticPrior(Neighbours.most_similar(problem.body, problem.body, 26))
 
 
 class MapemBowsher(MapEm):
@@ -64,5 +64,5 @@ class MapemBowsher(MapEm):
 
     def prior(self, problem: Problem) -> Prior:
         assert problem.mr is not None
-        prior = QuadraticPrior(Neighbours.alike(problem.mr, problem.body, self.neighbours))
+        prior = QuadraticPrior(Neighbours.most_similar(problem.mr, problem.body, self.neighbours))
         return prior if self.asymmetric else prior.symmetric()

@@ -9,7 +9,7 @@ from lowpet.methods._reconstruction import Iterations, Subsets, picked
 from lowpet.methods._tuned import Strength
 from lowpet.methods.reconstruction._guided import Segments
 from lowpet.methods.reconstruction._regularised import Regularised
-lazy from lowpet.projectors.psf import spread
+lazy from lowpet.projectors.psf import apply_psf
 lazy from lowpet.recon.em import osem
 lazy from lowpet.recon.problem import Problem
 
@@ -38,4 +38,4 @@ class Osem2d(Regularised):
     def solver(self, problem: Problem, iterations: Sequence[int]) -> Callable[[float], list[Tensor]]:
         images = picked(osem(problem.model, problem.counts, self.iterations, self.subsets), iterations)
         voxel_mm, device = problem.model.projector.grid.voxel_mm, problem.model.projector.device
-        return lambda fwhm_mm: [spread(image, (fwhm_mm, fwhm_mm, 0.0), voxel_mm, device) for image in images]
+        return lambda fwhm_mm: [apply_psf(image, (fwhm_mm, fwhm_mm, 0.0), voxel_mm, device) for image in images]

@@ -11,7 +11,7 @@ from numba import njit, prange
 
 from lowpet.projectors.sinogram.cpu import ADJOINT, FORWARD, RATIO, SMALLEST_EXPECTED, Span
 from lowpet.runtime.simd import add_squares, read_squares
-from lowpet.scanner.events import KERNEL, Kernels
+from lowpet.scanner.events import KERNEL, TofKernels
 
 Columns = tuple[np.ndarray, np.ndarray, np.ndarray]  # Events.columns
 _ZERO, _HALF, _ONE, _TWO = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
@@ -41,7 +41,7 @@ def _sweep_events(
     events: Columns,
     crystals: np.ndarray,
     box: np.ndarray,
-    kernels: Kernels,
+    kernels: TofKernels,
     column: int,
     image: np.ndarray,
     back: np.ndarray,
@@ -151,7 +151,7 @@ def sweep_events(
     events: Columns,
     crystals: np.ndarray,
     box: np.ndarray,
-    kernels: Kernels,
+    kernels: TofKernels,
     column: int,
     image: np.ndarray,
     backs: np.ndarray,

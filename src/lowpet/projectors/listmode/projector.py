@@ -13,7 +13,7 @@ from lowpet.projectors.sinogram.cpu import Span
 from lowpet.runtime.cuda import Cuda
 from lowpet.runtime.device import CPU, Device
 from lowpet.runtime.errors import InputError
-from lowpet.scanner.events import Events, Kernels, Timing
+from lowpet.scanner.events import Events, TofBins, TofKernels
 from lowpet.scanner.grid import Grid
 
 
@@ -24,7 +24,7 @@ class EventTable:
     events: Events
     crystals: np.ndarray  # (n, 3), in voxel indices
     box: np.ndarray  # the grid's shape, its voxel size, and the radius of the circle to keep to or 0
-    kernels: Kernels
+    kernels: TofKernels
 
     @property
     def column(self) -> int:
@@ -66,7 +66,7 @@ class EventProjector(LineProjector):
         crystals_mm: np.ndarray,
         grid: Grid,
         events: Events,
-        timing: Timing | None = None,
+        timing: TofBins | None = None,
         *,
         circular: bool = False,
         device: Device = CPU,
@@ -74,7 +74,7 @@ class EventProjector(LineProjector):
         support = grid.disc(grid.radius_mm if circular else np.inf)
         box = np.array([*grid.shape, *grid.voxel_mm, circular * (grid.radius_mm + max(grid.voxel_mm[:2]))], np.float32)
         crystals = ((crystals_mm - grid.affine[:3, 3]) / grid.voxel_mm).astype(np.float32, order="C")
-        self.timing = timing or Timing.of()
+        self.timing = timing or TofBins.of()
         super().__init__(grid, support, EventTable(events, crystals, box, self.timing.kernels), device)
         self._check()
 
