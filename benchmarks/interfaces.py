@@ -27,7 +27,7 @@ from lowpet.image.image import Image
 from lowpet.image.registration import register
 from lowpet.methods._denoising import run_denoiser
 from lowpet.methods.keepnet import Keepnet
-from lowpet.methods.reconstruction.em import Osem
+from lowpet.methods.reconstruction.aml import Aml
 from lowpet.runtime.device import CPU
 
 SOURCE, HOME, LINES = scanned("head-15"), FOLDER / "interfaces", []
@@ -72,7 +72,7 @@ def chain(copies):
     size, model, repeats = make_study(copies), Keepnet().untrained(), int(copies < 1)  # the first size compiles
 
     def reconstruct():
-        return Osem().run(open_scan("scan.l.hdr", "norm.n.hdr", ["mu.nii.gz"]).acquire(), CPU)[0]
+        return Aml().run(open_scan("scan.l.hdr", "norm.n.hdr", ["mu.nii.gz"]).acquire(), CPU)[0]
 
     first = seconds(reconstruct, repeats), command(RECON), command(IMAGES + "plain.nii.gz")
     note("Listmode to Bq/mL", size, *first)

@@ -27,8 +27,8 @@ def viewed(files: dict[str, Any]) -> dict[str, Any]:
 
 
 def summarised(files: dict[str, Any]) -> dict[str, Any]:
-    scan = files["counts"] and read_acquisition(Path(files["counts"]))
-    mu = scan and scan.mu and scan.mu.volume.moved(scan.geometry.to_ras)
+    scan = read_acquisition(Path(files["counts"])) if files["counts"] else None
+    mu = scan.mu.volume.moved(scan.geometry.to_ras) if scan and scan.mu else None
     return scan_summary(read(files["pet"]), read(files["mr"]), mu)
 
 

@@ -26,7 +26,7 @@ def load_ecat(path: Path) -> ecat.EcatImage:
     """nibabel follows the links between the directory's blocks without end if they form a loop, so they are checked."""
     with path.open("rb") as file:
         word = f"{ecat.EcatHeader.from_fileobj(file).endianness}i4"
-        blocks, seen, block = min(path.stat().st_size, 1 << 31) // ecat.BLOCK_SIZE, set(), _FIRST_DIRECTORY_BLOCK
+        blocks, seen, block = min(path.stat().st_size, 1 << 31) // ecat.BLOCK_SIZE, set[int](), _FIRST_DIRECTORY_BLOCK
         while not seen or block > _FIRST_DIRECTORY_BLOCK:
             if block in seen or block > blocks:
                 raise InputError("its directory of frames is damaged or cut off; export it again")

@@ -135,7 +135,7 @@ _NAMES: dict[_Kind, str] = {
 FIELDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 # Beyond BIDS: what places an image, and what takes it to SUV. The last three hold for one image's values alone.
 OF_THE_VALUES = {"SUVType": _text, "SUVFactor": _number, "ActivityFactor": _number}
-FIELDS |= {"PatientPosition": _text, "BodyWeight": _number} | OF_THE_VALUES
+FIELDS |= {"PatientPosition": _text, "BodyWeight": _number, **OF_THE_VALUES}
 # These are written if the user gives them for a dataset, and never taken from a header.
 SITE_FIELDS = dict.fromkeys(("InstitutionName", "InstitutionAddress", "InstitutionalDepartmentName"), _text)
 

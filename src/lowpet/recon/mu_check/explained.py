@@ -45,7 +45,7 @@ class Explained:
         (nx, ny, _), voxel_mm = parts.total.shape, scan.grid.voxel_mm[0]
         centre_mm = parts.total.world_mm(np.array([nx - 1, ny - 1, 0]) / 2)[:2]
         across = np.ceil(np.array([nx, ny]) * parts.total.voxel_mm[:2] / voxel_mm)
-        self._grid = grid = Grid((*across, scan.scanner.slices), scan.grid.voxel_mm, tuple(centre_mm))
+        self._grid = grid = Grid((across[0], across[1], scan.scanner.slices), scan.grid.voxel_mm, tuple(centre_mm))
         self._projector = Projector(scan.scanner, grid, window=scan.projector.window)
         inside = grow(self._on_grid(parts.tissue) > 0.1, 1)
         self._missing = np.asarray(self._projector.forward(inside.astype(np.float32)) == 0)
@@ -136,7 +136,7 @@ class Explained:
         view, radial, _ = np.nonzero(used)
         by_view = (trues / sd)[used, None] * (view[:, None] == np.arange(len(used)))
         free = np.column_stack([by_view, by_view * radial[:, None]])
-        steps = np.eye(3) if to_scan is None else []
+        steps = np.eye(3) if to_scan is None else np.empty((0, 3))
         others = [expected(ndimage.shift(mu_per_cm, step, order=0, mode="nearest")) for step in steps]
         columns = np.column_stack([((each - fitted) / sd)[used] for each in (cells(scan.prompts), *others)])
         columns -= free @ np.linalg.lstsq(free, columns)[0]

@@ -75,7 +75,7 @@ def _(listmode: Petlink, frame: Frame) -> Lines:
         plane, ray = np.divmod(addresses[addresses < rays * planes], np.uint32(rays))
         return Events.of(*(by_plane[end].take(plane) + by_ray[end].take(ray) for end in (0, 1)))
 
-    addresses = np.arange(0, rays * planes, _ADDRESS_STRIDE, np.uint32)
+    addresses = np.arange(0, rays * planes, _ADDRESS_STRIDE, dtype=np.uint32)
     pairs, (plane, ray) = events(addresses), np.divmod(addresses, np.uint32(rays))
     of_ray = norm.geometric.mean(axis=0) * norm.interference.T[np.arange(scanner.views) % scanner.block]
     efficiencies = of_ray.astype(np.float32).take(ray) / norm.axial[scanner.ring_pair_plane].take(plane)
