@@ -6,6 +6,8 @@ from pathlib import Path
 
 # Two test processes share the cores, so threads that wait must sleep.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# They, and the jobs that they start, spend less time on fresh memory with huge pages.
+os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
 
 import numpy as np
 import pytest

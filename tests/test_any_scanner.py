@@ -196,7 +196,7 @@ def test_the_real_excerpt_as_petsird_is_read_by_the_package_and_gives_the_same_i
 
     images = []
     for files in ((scan, "--norm", norm), (path,)):
-        lowpet("recon", *files, "--voxel-mm", 4.17252, "--iterations", 2, "-o", tmp_path / "o.nii")
+        lowpet("recon", *files, "--method", "osem", "--voxel-mm", 4.17252, "--iterations", 2, "-o", tmp_path / "o.nii")
         image, where, _ = load(tmp_path / "o.nii")
         inside = (np.abs(where[0]) < 100) & (np.abs(where[1]) < 100)
         images.append(ndimage.gaussian_filter(image, 8 / 2.355 / np.array([4.17, 4.17, 2.03]))[inside])

@@ -231,7 +231,7 @@ def test_loading_a_model_runs_no_code(tmp_path):
     torch.save(Trap(tmp_path / "ran"), pickled := tmp_path / "pickled.safetensors")
     for path, message in {
         pickled: "not a whole lowpet model",
-        model_file(tmp_path / "a.safetensors", method={"method": "os.system"}): "is not a denoiser",
+        model_file(tmp_path / "a.safetensors", method={"method": "os.system"}): "is not a method",
         model_file(tmp_path / "b.safetensors", voxel_mm=["x"], counts="many"): "not a whole lowpet model",
     }.items():
         assert message in refused("denoise", pet, "--model", path, "-o", tmp_path / "o.nii")

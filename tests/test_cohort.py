@@ -26,7 +26,7 @@ def cohort(tmp_path_factory, head):
     configure(
         folder,
         measured={"levels": "50%", "realisations": 1, "draw": "bootstrap", "voxel_mm": 4, "register_mr": False},
-        reconstructions={name: {"iterations": 3, "subsets": 1} for name in ("plain", "psf")},
+        reconstructions={name: {"method": "osem", "iterations": 3, "subsets": 1} for name in ("plain", "psf")},
         methods={"micronet": {"steps": 300, "patch": 14, "batch": 1}},
     )
     rows = [

@@ -34,7 +34,7 @@ def cylinder():
     blank = geometry.to_image(np.zeros(geometry.grid.shape, np.float32))
     inside = np.linalg.norm(world(blank.shape, blank.affine)[:2], axis=0) < 30
     truth, mu = (blank.with_data(np.float32(inside * each)) for each in (1000, 0.096))
-    return truth, Problem.of(realisation(expected_scan(truth, mu, 3e6, scanner=RING), 0), truth, None, 4.5, CPU)
+    return truth, Problem.of(realisation(expected_scan(truth, mu, 3e6, scanner=RING), 0), None, 4.5, CPU)
 
 
 @pytest.mark.parametrize("name", NETWORKS)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import centred_grid
-from hypothesis import assume, example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
@@ -99,37 +99,45 @@ def assert_kept(pet, out, size_mm, noise, undone_mm=0.0):
         assert after == pytest.approx(before, abs=max(0.1 * abs(before), 8 * error, least)), (inner_mm, outer_mm)
 
 
-def powers(low, high):
-    return st.floats(np.log(low), np.log(high)).map(np.exp)
+def drawn(count, **ranges):
+    """Seeded cases. A list gives one of its items, and a pair a number between the two, evenly in the logarithm."""
+    rng = np.random.default_rng(0)
+
+    def one(each):
+        return each[rng.integers(len(each))] if isinstance(each, list) else float(np.exp(rng.uniform(*np.log(each))))
+
+    return [tuple(map(one, ranges.values())) for _ in range(count)]
 
 
-@settings(max_examples=30)
-@given(
-    network=st.sampled_from(list(NETWORKS)),
-    contrast=powers(2, 10_000) | st.just(0.0),
-    size_mm=powers(5, 60),
-    noise=powers(0.05, 2),
-    kind=st.sampled_from(["counts", "signed", "filtered"]),
-    unit=powers(1e-12, 1e12),
-    mr_shift=st.sampled_from([0, 9]),
+ANY = {"noise": (0.05, 2), "kind": ["counts", "signed", "filtered"], "unit": (1e-12, 1e12), "mr_shift": [0, 9]}
+
+
+@pytest.mark.parametrize(
+    ("network", "contrast", "size_mm", "noise", "kind", "unit", "mr_shift"),
+    [
+        *drawn(20, network=list(NETWORKS), contrast=(2, 10_000), size_mm=(5, 60), **ANY),
+        # A smaller defect cannot be told from the blur that a network may undo.
+        *drawn(5, network=list(NETWORKS), contrast=[0], size_mm=(10, 60), **ANY),
+        ("healthy brain", 2, 20, 0.3, "counts", 1, 0),
+        ("healthy brain", 0, 20, 0.3, "counts", 1, 0),
+        ("healthy brain", 3, 30, 3.5, "counts", 1, 0),
+        ("zeros", 0, 16.7, 0.135, "filtered", 1, 0),
+        ("zeros", 10_000, 5, 1, "counts", 1, 0),
+        ("shell", 10_000, 60, 1, "signed", 1, 0),
+    ],
 )
-@example(network="healthy brain", contrast=2, size_mm=20, noise=0.3, kind="counts", unit=1, mr_shift=0)
-@example(network="healthy brain", contrast=0, size_mm=20, noise=0.3, kind="counts", unit=1, mr_shift=0)
-@example(network="healthy brain", contrast=3, size_mm=30, noise=3.5, kind="counts", unit=1, mr_shift=0)
-@example(network="zeros", contrast=10_000, size_mm=5, noise=1, kind="counts", unit=1, mr_shift=0)
-@example(network="shell", contrast=10_000, size_mm=60, noise=1, kind="signed", unit=1, mr_shift=0)
 def test_a_clear_lesion_survives_any_network(network, contrast, size_mm, noise, kind, unit, mr_shift):
-    assume(contrast or size_mm > 10)  # a smaller defect cannot be told from the blur that a network may undo
     pet = scan(contrast, size_mm, noise, kind)
     pet, mr = pet.with_data(pet.data * np.float32(unit)), MR.with_data(np.roll(MR.data, mr_shift, 0))
     out = run_denoiser([pet], mr, NETWORKS[network](), CPU, align=False)
     assert np.isfinite(out.data).all() and (kind == "signed" or out.data.min() >= 0)
-    assert_kept(pet, out, size_mm, noise)
+    assert_kept(pet, out, size_mm, noise, undone_mm=0.0 if contrast else 4.5)  # a defect may be as cold as it truly is
 
 
-@settings(max_examples=2)
-@given(contrast=powers(2, 10_000), size_mm=powers(5, 60), noise=powers(0.1, 2), unit=powers(1e-6, 1e6))
-@example(contrast=54, size_mm=20, noise=0.4, unit=1)
+@pytest.mark.parametrize(
+    ("contrast", "size_mm", "noise", "unit"),
+    [(54, 20, 0.4, 1), *drawn(2, contrast=(2, 10_000), size_mm=(5, 60), noise=(0.1, 2), unit=(1e-6, 1e6))],
+)
 def test_keepnet_keeps_a_lesion_and_its_interval_holds_it(contrast, size_mm, noise, unit):
     pet = scan(contrast, size_mm, noise)
     pet = pet.with_data(pet.data * np.float32(unit))

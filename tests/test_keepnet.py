@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from lowpet import Image
 from lowpet.evaluate.metrics import Scorer, scored_brain
+from lowpet.evaluate.realisation import Realisation
 from lowpet.evaluate.robustness import robustness_rows
 from lowpet.formats.images import read_image
 from lowpet.image.gaussian import smooth
@@ -57,7 +58,9 @@ def test_the_weights_are_small_and_never_met_a_test_head(model):
 
 
 def test_it_beats_smoothing_on_brain_and_lesions_whatever_the_mr_does(head, pet, model, gaussian):
-    table = robustness_rows([pet], head.t1, head.pet, head.regions.data, model, 0, CPU).set_index("condition")
+    table = robustness_rows(Realisation([pet], None, model, CPU), head.t1, head.pet, head.regions.data, 0).set_index(
+        "condition"
+    )
     usual = table.loc["as given"].set_index("region")
     assert (usual.nrmse_percent < gaussian * [0.65, 0.9, 1]).all()
     assert usual.recovery_percent["brain"] == pytest.approx(100, abs=3) and usual.mr_lesion_percent["brain"] < 20

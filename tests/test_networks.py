@@ -73,7 +73,7 @@ def fit(network, checkpoint=None, train=TRAIN):
 
 def test_methods_lists_the_registry_with_the_published_sizes():
     rows = {row["name"]: row for row in json.loads(lowpet("methods", "--json"))}
-    classical = dict.fromkeys(["mlem", "osem", "fbp", "gaussian", "nlm", "tv", "richardson-lucy", "histo"])
+    classical = dict.fromkeys(["aml", "mlem", "osem", "fbp", "gaussian", "nlm", "tv", "richardson-lucy", "histo"])
     classical |= dict.fromkeys(["mapem-quadratic", "mapem-bowsher", "kem", "osem-2d"])
     assert rows.pop("keepnet")["parameters"] < 2e6
     assert {name: row["parameters"] for name, row in rows.items()} == classical | PARAMETERS | LECTURE

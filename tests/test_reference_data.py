@@ -92,7 +92,8 @@ def test_attenuation(data):
 
 def test_osem_with_stirs_settings_gives_stirs_image(data, tmp_path):
     out, norm = tmp_path / "out.nii.gz", data / "mmr-nema-norm/norm.n.hdr"
-    lowpet("recon", data / HEADER, "--norm", norm, "--iterations", 2, "--subsets", 3, "--psf-mm", 0, "-o", out)
+    settings = "--method", "osem", "--iterations", 2, "--subsets", 3, "--psf-mm", 0
+    lowpet("recon", data / HEADER, "--norm", norm, *settings, "-o", out)
     stir = read_image(data / "mmr-brain-phantom/stir_osem_nac.nii.gz")
     pair = [blur(image.data, 8.0, stir.voxel_mm).ravel() for image in (resample_like(read_image(out), stir), stir)]
     assert np.corrcoef(pair)[0, 1] > 0.99

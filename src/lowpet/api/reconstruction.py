@@ -10,18 +10,18 @@ from lowpet.acquisition.data import Acquisition
 from lowpet.api._arguments import chosen_device, chosen_model
 from lowpet.corrections.suv import with_plausible_dose
 from lowpet.formats.images import ImageLike, as_image
-from lowpet.image import registration
 from lowpet.image.image import Image
-from lowpet.image.placement import realignment
 from lowpet.methods._base import Model
 from lowpet.methods._reconstruction import Reconstruction
 from lowpet.methods.reconstruction.em import Osem
-from lowpet.recon.frames import check_frames, reconstruct_frames
-from lowpet.recon.measured import MeasuredScan
 from lowpet.runtime.device import Device, DeviceName
 from lowpet.runtime.errors import InputError
 from lowpet.runtime.warnings import recording, with_warnings
 from lowpet.scanner.frame import Frame, parse_frames
+lazy from lowpet.image import registration
+lazy from lowpet.image.placement import realignment
+lazy from lowpet.recon.frames import check_frames, reconstruct_frames
+lazy from lowpet.recon.measured import MeasuredScan
 
 _FOR_REGISTRATION = Osem(iterations=2)
 
@@ -50,7 +50,7 @@ def reconstruct(
     every frame to where the head is in the frame of that number, counted from 1. It is also 4D with `keep`, and then
     holds the iterations of those numbers. With the mask `wanted`, a method may leave the other voxels unfinished.
     """
-    if not isinstance(scan, MeasuredScan | Acquisition):
+    if not isinstance(scan, Acquisition) and not isinstance(scan, MeasuredScan):  # the second is slow to import
         raise InputError(f"cannot reconstruct a {type(scan).__name__}; give what open_scan or its acquire returns")
     if frames is not None and (keep or isinstance(scan, Acquisition)):
         raise InputError("frames need the whole scan, and cannot be combined with --start, --stop or --keep")
@@ -75,7 +75,7 @@ def reconstruct(
 
     with recording() as warnings:
         parts: list[Frame] = []
-        if isinstance(scan, MeasuredScan) and frames is not None:
+        if not isinstance(scan, Acquisition) and frames is not None:
             parts = [
                 scan.listmode.frame(*each) for each in (parse_frames(frames) if isinstance(frames, str) else frames)
             ]
@@ -88,7 +88,7 @@ def reconstruct(
             transform = registration.register(guide, plain).moving_to_fixed if register else realignment(guide, plain)
             if transform is not None:
                 guide, facts = guide.moved(transform), {"MovingToFixedRAS": transform.tolist()}
-        if isinstance(scan, MeasuredScan) and parts:
+        if not isinstance(scan, Acquisition) and parts:
             data = None  # frees its sinogram
             image = reconstruct_frames(scan, parts, run, realign_to)
         else:

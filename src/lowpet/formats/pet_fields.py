@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_TEXT = 1000
 _OWN_UNITS = ("Bq/mL", "kBq/mL", "MBq/mL", "g/mL", "SUV", "arbitrary", "counts", "1/cm", "1/mm", "1/m", "1e-4/cm", "HU")
-_DICOM_UNITS = {  # the defined terms of (0054,1001)
+DICOM_UNITS = {  # the defined terms of (0054,1001)
     "BQML": "Bq/mL",
     "GML": "g/mL",
     "CM2ML": "cm2/mL",
@@ -33,7 +33,7 @@ _DICOM_UNITS = {  # the defined terms of (0054,1001)
     "MLML": "mL/mL",
     "STDDEV": "standard deviations",
 }
-_UNITS = {name.lower(): name for name in _OWN_UNITS} | {code.lower(): name for code, name in _DICOM_UNITS.items()}
+_UNITS = {name.lower(): name for name in _OWN_UNITS} | {code.lower(): name for code, name in DICOM_UNITS.items()}
 _UNITS |= {"cm-1": "1/cm", "cm^-1": "1/cm", "mm-1": "1/mm", "mm^-1": "1/mm", "hounsfield": "HU", "a.u.": "arbitrary"}
 
 

@@ -5,10 +5,10 @@ import numpy as np
 from lowpet.image.gaussian import smooth
 from lowpet.image.image import Image
 from lowpet.image.masks import foreground
-from lowpet.image.registration import register
 from lowpet.image.resample import resample_like
 from lowpet.runtime.errors import InputError
 from lowpet.runtime.warnings import warn
+lazy from lowpet.image.registration import register
 
 _IN_PLACE_MM = 1.5  # above the registration's own error, down to 0.3 M counts
 

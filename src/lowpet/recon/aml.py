@@ -21,6 +21,7 @@ _MOST_SHIFT_PER_PROMPT = 20.0  # more would lessen the bias no further, and slow
 _SIEVE_FWHM_MM = 16.0
 _SIEVE_TRUES_PER_MM3 = 0.15  # where half of a coefficient is spread
 _FEWEST_EVENTS_PER_SUBSET = 3_000
+_EARLY_UPDATES = 1, 3, 7  # the uniform start says nothing of where the counts are
 
 _QUIET_COUNTS_PER_SUBSET = 1_000_000
 
@@ -69,8 +70,9 @@ def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: 
         a <- a / K^T s * K^T A^T(m / (A K a + r))
 
     G is a Gaussian. w = n^2 / (n^2 + n0^2) follows the density n of trues that the image explains nearby, anew
-    for each iteration, so whatever has counts enough keeps its resolution. A fit on a sieve rings at edges, so what
-    is yielded is x + u (G(u x) - x G u) with u = 1 - w: an exchange that keeps both the total and a uniform image.
+    for each iteration and a few times in the first, so whatever has counts enough keeps its resolution. A fit on a
+    sieve rings at edges, so what is yielded is x + u (G(u x) - x G u) with u = 1 - w: an exchange that
+    keeps both the total and a uniform image.
     """
 
     def blur(image: Tensor) -> Tensor:
@@ -89,16 +91,21 @@ def sieve_em(model: AcquisitionModel, counts: Tensor, iterations: int, subsets: 
     def adjoint(values: Tensor) -> Tensor:
         return blur(inside * values).mul_(smeared).addcmul_(kept, values)
 
+    def follow(latest: Tensor) -> None:
+        density = blur(latest * sensitivity).mul_(inside) / (_SIEVE_TRUES_PER_MM3 * _voxel_mm3(model))
+        torch.reciprocal(1 + density**2, out=smeared)
+        torch.sub(1, smeared, out=kept)
+        torch.div(len(parts), adjoint(sensitivity.expand_as(latest)), out=scale).nan_to_num_(0.0, 0.0)
+
     def update(number: int, values: Tensor) -> Tensor:
+        if iteration == 0 and number in _EARLY_UPDATES:
+            follow(forward(values))
         part = parts[number % len(parts)]
         return adjoint(part.adjoint_of_ratio(forward(values), part.select(counts))).mul_(scale).mul_(values)
 
-    for number in progress(range(iterations), "EM"):
-        density = blur(image * sensitivity).mul_(inside) / (_SIEVE_TRUES_PER_MM3 * _voxel_mm3(model))
-        torch.reciprocal(1 + density**2, out=smeared)
-        torch.sub(1, smeared, out=kept)
-        torch.div(len(parts), adjoint(sensitivity.expand_as(image)), out=scale).nan_to_num_(0.0, 0.0)
-        coefficients, result = _iteration(update, coefficients, subsets, noisy and number > 0)
+    for iteration in progress(range(iterations), "EM"):
+        follow(image)
+        coefficients, result = _iteration(update, coefficients, subsets, noisy and iteration > 0)
         image, sparse = forward(result), smeared * (sensitivity > 0)
         yield image + sparse * (blur(sparse * image) - image * blur(sparse))
 

@@ -10,18 +10,9 @@ import numpy as np
 
 from lowpet.formats.dicom.attributes import Attributes, Slice, damaged
 from lowpet.formats.dicom.times import duration_s
+from lowpet.formats.pet_fields import DICOM_UNITS
 from lowpet.runtime.errors import InputError
 
-UNITS = {
-    "BQML": "Bq/mL",
-    "GML": "g/mL",
-    "CM2ML": "cm2/mL",
-    "CNTS": "counts",
-    "CPS": "counts/s",
-    "PROPCNTS": "arbitrary",
-    "PROPCPS": "arbitrary",
-    "1CM": "1/cm",
-}
 # The units of a Real World Value Mapping (context groups 84 and 85) as Units and SUV Type, the most useful first.
 _MAPPED_UNITS = {
     "bq/ml": ("BQML", ""),
@@ -88,7 +79,7 @@ def units_of(slices: list[Slice], rescales: list[Rescale]) -> tuple[dict[str, An
         return {"Units": "HU"}, ones
     if len(codes := {each.units or "none" for each in rescales}) > 1:
         raise InputError(f"its slices have {len(codes)} different units; give a series with one")
-    facts: dict[str, Any] = {"Units": UNITS[code]} if code in UNITS else {}
+    facts: dict[str, Any] = {"Units": DICOM_UNITS[code]} if code in DICOM_UNITS else {}
     if code in ("GML", "CM2ML"):
         kind = "BSA" if code == "CM2ML" else rescales[0].suv_type.upper() or "BW"
         known = kind in ("BW", "BSA", "IBW", "LBM", "LBMJAMES128", "LBMJANMA")

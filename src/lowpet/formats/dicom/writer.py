@@ -18,8 +18,9 @@ from lowpet.formats.dicom import times
 from lowpet.formats.dicom.attributes import Attributes
 from lowpet.formats.dicom.files import series_headers
 from lowpet.formats.dicom.output import check_new, decimal, item, new_folder, quantised, slices_of
-from lowpet.formats.dicom.scaling import UNITS, weight_kg
+from lowpet.formats.dicom.scaling import weight_kg
 from lowpet.formats.dicom.stack import LPS_TO_RAS
+from lowpet.formats.pet_fields import DICOM_UNITS
 from lowpet.formats.siemens.wrappers import quiet_pydicom
 from lowpet.image.image import Image
 from lowpet.runtime.errors import InputError, about
@@ -141,7 +142,9 @@ def _dated(prefix: str, moment: datetime) -> dict[str, str]:
 
 def _series(image: Image, tracer: Tracer, zero: datetime) -> dict[str, Any]:
     facts, dynamic = image.facts, image.data.ndim == 4
-    code = next((code for code, name in UNITS.items() if name.lower() == str(facts.get("Units")).lower()), "PROPCNTS")
+    code = next(
+        (code for code, name in DICOM_UNITS.items() if name.lower() == str(facts.get("Units")).lower()), "PROPCNTS"
+    )
     if "Uncorrected" in facts:
         corrections = [code for name, code in _CORRECTIONS.items() if name not in facts["Uncorrected"]]
     else:
