@@ -258,7 +258,8 @@ def test_a_study_takes_petsird_scans_and_a_described_scanner(cylinder, tmp_path)
     list_scans(tmp_path, row | {"Orientation": "hfs"})
     run(tmp_path)
     table = pd.read_csv(tmp_path / "results/metrics.csv").query("region == 'brain'").set_index(["subject", "method"])
-    assert table.recovery_percent["a", "plain"] == pytest.approx(100, abs=6) and "histo" not in table.index.levels[1]
+    # The sample is smoother than the whole scan, so its activity is taken with the edge that it spills over.
+    assert table.activity_percent["a", "plain"] == pytest.approx(100, abs=6) and "histo" not in table.index.levels[1]
     errors = table.nrmse_percent["phantom-test-1"]
     assert max(errors["gaussian"], errors["mapem-quadratic"]) < min(errors["plain"], 60)
     assert table.recovery_percent["a", "mapem-quadratic"] == pytest.approx(100, abs=6)  # however few its updates

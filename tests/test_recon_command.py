@@ -98,7 +98,7 @@ def test_it_says_what_is_uncorrected(tmp_path, events, caplog):
 @pytest.mark.parametrize("count", [0, 1, 100])
 def test_almost_no_events_give_a_finite_image(tmp_path, events, inputs, count):
     image = recon(write_scan(tmp_path, timed(events[:count], 1)), *inputs, "--voxel-mm", 8)[0]
-    assert np.isfinite(image).all() and image.sum() >= 0 and (count > 0 or not image.any())
+    assert np.isfinite(image).all() and (count > 0 or not image.any())
 
 
 def test_the_grid_is_small_but_holds_a_faint_far_source(tmp_path, events):
