@@ -22,7 +22,7 @@ found = table.nrmse_percent.unstack()[["brain", "hot lesions"]].assign(activity=
 print(found.round(1))
 assert set(found.index) == set(EXPECTED), "the table has other methods"
 for method, errors in EXPECTED.items():
-    off = (found.loc[method, ["brain", "hot lesions"]] / errors - 1).abs().max()
+    off = (found.loc[method, ["brain", "hot lesions"]] / list(errors) - 1).abs().max()
     assert off < TOLERANCE.get(method, 0.03), f"{method} is {off:.0%} off its errors of {errors}"
 assert found.activity.between(96, 104).all(), "a method changes the brain's activity"
 assert "keepnet" in (results / "report.html").read_text("utf-8")

@@ -37,11 +37,22 @@ def test_imports_point_one_way_and_never_to_snakemake(layer):
 
 @pytest.mark.parametrize(
     ("module", "slow"),
-    [("cli", {"numpy", "pydantic"}), ("study.launch", {"torch", "numba"}), ("api.scans", {"torch"})],
+    [
+        ("cli", {"numpy", "pydantic"}),
+        ("study.launch", {"torch", "numba"}),
+        ("api.scans", {"torch"}),
+        ("api.denoising", {"torch"}),
+    ],
 )
 def test_what_must_start_quickly_leaves_the_slow_libraries_out(module, slow):
     command = [sys.executable, "-c", f"import sys, lowpet.{module}; print(*sys.modules)"]
     assert not slow & set(subprocess.check_output(command, text=True).split())
+
+
+def test_planning_a_study_loads_neither_torch_nor_numba():
+    program = "import sys; from lowpet.study.check import check_study; check_study({'phantoms': {'test': 1}})"
+    loaded = subprocess.check_output([sys.executable, "-c", f"{program}; print(*sys.modules)"], text=True).split()
+    assert "lowpet.methods.keepnet" in loaded and not {"torch", "numba"} & set(loaded)
 
 
 def test_the_citation_is_of_this_version():

@@ -25,7 +25,8 @@ DEFAULT_RECONSTRUCTION, DEFAULT_DENOISER = "aml", "keepnet"
 def all_methods() -> dict[str, type[Method]]:
     for package in (__name__, f"{__name__}.reconstruction", f"{__name__}.denoising"):
         for module in iter_modules(import_module(package).__path__):
-            import_module(f"{package}.{module.name}")
+            if not module.name.startswith("_"):  # those hold what methods share, and may be slow to import
+                import_module(f"{package}.{module.name}")
     for entry in entry_points(group="lowpet.methods"):
         entry.load()
     return REGISTRY

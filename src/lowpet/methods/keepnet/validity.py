@@ -8,8 +8,8 @@ from lowpet.image.gaussian import blur, smooth
 from lowpet.image.image import Image
 from lowpet.image.noise import generous_half_width
 from lowpet.methods._denoiser import Estimate
-from lowpet.methods.keepnet.inputs import Prepared
 from lowpet.simulate import BLUR_MM
+lazy from lowpet.methods.keepnet.inputs import Prepared
 
 _LITRES = 0.1, 8.0
 _LARGEST_VOXEL_MM = 6.0
