@@ -9,7 +9,7 @@ biograph vision quadra edge horizon flow trinion true truex truev point hirez se
 accel hrrt high resolution research tomograph discovery signa advance omni legend optima gemini ingenuity vereos
 allegro big bore astonish explorer neuro panorama cartesion prime celesteion aquiduo inveon focus micro nano scan
 albira cube scanner model digital ready elite plus pet petct petmr ct mr ac mri mmr mct
-osem mlem mapem psf tof fbp fore ramla drama bsrem blob list mode listmode sinogram histogram static dynamic gated
+aml osem mlem mapem psf tof fbp fore ramla drama bsrem blob list mode listmode sinogram histogram static dynamic gated
 whole body brain head ordered subset subsets expectation maximization maximisation ordinary poisson maximum likelihood
 filtered back projection backprojection reprojection iterative iteration iterations reconstruction recon bayesian
 penalized penalised regularized regularised clear qclear qcfx qchd vpfx vpfxs vphd vphds vue sharp hyper spread
