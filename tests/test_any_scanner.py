@@ -251,15 +251,14 @@ def test_a_study_takes_petsird_scans_and_a_described_scanner(cylinder, tmp_path)
         tmp_path,
         phantoms={"train": 1, "test": 1, "counts": "300k", "realisations": 1, "scanner": scanner},
         measured={"levels": "20%", "realisations": 1, "draw": "bootstrap", "reference": "whole-scan", "voxel_mm": 5},
-        reconstructions={"plain": quick, "psf": quick, "histo": {}},
+        reconstructions={"plain": quick | {"method": "osem"}, "psf": quick, "histo": {}},
         methods={"gaussian": {"target": "split"}, "mapem-quadratic": {"beta": 1, **quick}},
     )
     row = {"subject": "a", "listmode": str(source / "plain.petsird"), "mu": str(source / "mu.nii"), "split": "test"}
     list_scans(tmp_path, row | {"Orientation": "hfs"})
     run(tmp_path)
     table = pd.read_csv(tmp_path / "results/metrics.csv").query("region == 'brain'").set_index(["subject", "method"])
-    # The sample is smoother than the whole scan, so its activity is taken with the edge that it spills over.
-    assert table.activity_percent["a", "plain"] == pytest.approx(100, abs=6) and "histo" not in table.index.levels[1]
+    assert table.recovery_percent["a", "plain"] == pytest.approx(100, abs=6) and "histo" not in table.index.levels[1]
     errors = table.nrmse_percent["phantom-test-1"]
     assert max(errors["gaussian"], errors["mapem-quadratic"]) < min(errors["plain"], 60)
     assert table.recovery_percent["a", "mapem-quadratic"] == pytest.approx(100, abs=6)  # however few its updates
